@@ -1,0 +1,28 @@
+"""Cross-validate CT classifiers, and skip the folds that would not change the answer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gepoc.errors import GepocError
+
+if TYPE_CHECKING:
+    from gepoc.data.readers import read_ct
+    from gepoc.evaluation.prediction import predict
+    from gepoc.stopping.rule import estimate
+    from gepoc.stopping.scikit import cross_validate
+
+__all__ = ["GepocError", "cross_validate", "estimate", "predict", "read_ct"]
+
+# Imported on first use, so that `estimate` never pays for torch.
+_HOMES = {
+    "cross_validate": "gepoc.stopping.scikit",
+    "estimate": "gepoc.stopping.rule",
+    "predict": "gepoc.evaluation.prediction",
+    "read_ct": "gepoc.data.readers",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gepoc' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

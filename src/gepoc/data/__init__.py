@@ -1,0 +1,1 @@
+"""From image files and labels to a checked, split and cached cohort."""

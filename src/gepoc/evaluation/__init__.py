@@ -1,0 +1,1 @@
+"""Metrics from fold records, and using a finished run's model."""

@@ -1,0 +1,1 @@
+"""The cross-validation loop, the run folder and the executors."""
