@@ -1,0 +1,79 @@
+"""The paper's simulation test, which picks G-EPOC's series for each number of finished folds."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from gepoc.stopping.coalitions import ALL_SERIES, CONFIDENCE, Series, coalition_range
+from gepoc.stopping.counts import Floats
+
+_SIMULATED_ITEMS = 100
+
+
+class Trial(NamedTuple):
+    """How a series did on all subsets of one size. The width is the mean over its successes."""
+
+    series: Series
+    success: float
+    width: float
+
+
+# Table 1 of the paper (K = 10), by finished folds. Only ever shown for comparison.
+PUBLISHED = {
+    2: Trial(Series("binomial", "binomial", True), 1.00, 0.888),
+    3: Trial(Series("normal", "binomial", True), 1.00, 0.733),
+    4: Trial(Series("normal", "binomial", True), 1.00, 0.587),
+    5: Trial(Series("normal", "binomial", True), 1.00, 0.462),
+    6: Trial(Series("normal", "binomial", True), 1.00, 0.362),
+    7: Trial(Series("normal", "binomial", True), 0.99, 0.286),
+    8: Trial(Series("normal", "binomial", True), 0.98, 0.229),
+    9: Trial(Series("Poisson", "normal", False), 1.00, 0.136),
+}
+PUBLISHED_FOLDS = 10
+
+
+def simulated_scores(folds: int) -> Floats:
+    """Scores from 0 to 100 along the inverse sigmoid; the sigmoid itself does not give Table 1."""
+    curve = special.logit((np.arange(folds) + 0.5) / folds)
+    return np.round(_SIMULATED_ITEMS * (curve - curve[0]) / np.ptp(curve))
+
+
+def try_on_subsets(correct: Floats, total: Floats, finished: int, series: Series) -> Trial:
+    """Estimate one complete run's mean from every subset of `finished` folds."""
+    subsets = np.array(list(combinations(range(len(correct)), finished)))
+    lower, upper = coalition_range(correct[subsets], total[subsets], series)
+    mean = np.mean(correct / total)
+    held = (lower <= mean) & (mean <= upper)
+    width = np.mean((upper - lower)[held]) if held.any() else np.nan
+    return Trial(series, float(held.mean()), float(width))
+
+
+def try_all_series(folds: int, finished: int) -> list[Trial]:
+    scores, items = simulated_scores(folds), np.full(folds, float(_SIMULATED_ITEMS))
+    return [try_on_subsets(scores, items, finished, series) for series in ALL_SERIES]
+
+
+def select(trials: list[Trial]) -> Trial:
+    """The narrowest of the series that succeed more than 95% of the time."""
+    return min((trial for trial in trials if trial.success > CONFIDENCE), key=lambda t: t.width)
+
+
+# What `select` picks for the last unfinished step of each K. A calibration takes seconds, so its
+# outcome is kept here; the tests repeat it for every K.
+_LAST_SERIES = {
+    7: Series("Poisson", "normal", True),
+    8: Series("Poisson", "normal", False),
+    9: Series("Poisson", "normal", False),
+    10: Series("Poisson", "normal", False),
+    11: Series("Poisson", "Poisson", False),
+    12: Series("Poisson", "Poisson", False),
+}
+CALIBRATED_FOLDS = range(3, 13)
+
+
+def scheduled_series(folds: int, finished: int) -> Series:
+    if finished == folds - 1 and folds in _LAST_SERIES:
+        return _LAST_SERIES[folds]
+    return Series("binomial" if finished == 2 else "normal", "binomial", True)
