@@ -1,0 +1,41 @@
+"""The checked set of slices that a run works on."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from gepoc.data.settings import Preprocessing
+
+# The part of the patients who are set aside before any fold.
+HOLDOUT = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """One row of `slices` per model input.
+
+    | Column      | Meaning                                                            |
+    | ----------- | ------------------------------------------------------------------ |
+    | `path`      | The file, relative to `root`, with forward slashes                 |
+    | `frame`     | Its frame, from 0                                                  |
+    | `patient`   | Empty if unknown                                                   |
+    | `label`     | One of `classes`; not in unlabelled data                           |
+    | `part`      | 0 to folds - 1, or `HOLDOUT`; only in data to cross-validate       |
+    | `digest`    | Of the decoded pixels, whatever the file's name or compression     |
+    | `uid`       | SOPInstanceUID; empty for pictures                                 |
+    | `burned_in` | Whether the file declares text in its pixels                       |
+
+    Unlabelled data has `series` and `instance` too.
+    """
+
+    root: Path
+    preprocessing: Preprocessing
+    # Of two classes, the positive is last.
+    classes: tuple[str, ...]
+    slices: pd.DataFrame
+    # These two go into reports, so they name no patient, UID or path.
+    left_out: dict[str, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    # The `path`, `reason` and `same_as` behind `left_out`, for the user's eyes only.
+    left_out_files: pd.DataFrame = field(default_factory=pd.DataFrame)
