@@ -13,12 +13,11 @@ columns:
   slices: null # instance numbers, such as 40-52
   first: null # or the range in two columns
   last: null
-  frame: null # of a multi-frame file, from 1
 path_template: null # builds the path from columns, such as "{patient}/{slice:0>3}.png"
 outside_range: null # the class of slices outside a row's range; null leaves them out
 
 patient_folder: null # the folder that names the patient: 1 is just below root, -1 holds the file
-rename: null # label -> class name, such as {0: healthy, 1: appendicitis}
+rename: null # label -> class name, such as {0: healthy, 1: appendicitis}; null leaves a label out
 positive: null # the class that sensitivity refers to; null only where the names make it evident
 plane: axial # axial, coronal, sagittal or any; slices in other planes are left out
 pairs: null # slices to draw from each class; null uses them all

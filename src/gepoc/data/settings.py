@@ -51,7 +51,6 @@ class Columns(Settings):
     slices: str | None
     first: str | None
     last: str | None
-    frame: str | None
 
 
 class DataSettings(Settings):
@@ -62,7 +61,7 @@ class DataSettings(Settings):
     path_template: str | None
     outside_range: Label | None
     patient_folder: Whole | None
-    rename: dict[Label, Label] | None
+    rename: dict[Label, Label | None] | None
     positive: Label | None
     plane: Literal["axial", "coronal", "sagittal", "any"]
     pairs: Annotated[Whole, Field(ge=1)] | None
@@ -96,8 +95,6 @@ class DataSettings(Settings):
     def _check_together(self) -> Self:
         if self.patient_folder == 0:
             raise ValueError("patient_folder counts from 1 below the root, or -1 above the file")
-        if self.patient_folder is not None and self.columns.patient and self.path_template:
-            raise ValueError("give patient_folder or columns.patient, not both")
         if self.path_template and self.columns.path:
             raise ValueError("give path_template or columns.path, not both")
         about_table = [self.path_template, self.outside_range, *self.columns.model_dump().values()]

@@ -1,0 +1,193 @@
+"""Builds a cohort: to cross-validate, to test a finished run on, or to score."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from gepoc.data import patients, splits
+from gepoc.data.cache import Decoder
+from gepoc.data.classes import match_classes, order_classes
+from gepoc.data.cohort import Cohort
+from gepoc.data.drawing import draw, too_few_slices
+from gepoc.data.findings import Findings
+from gepoc.data.index import index_files
+from gepoc.data.pool import annotate, data_root, labelled_pool, usable
+from gepoc.data.settings import DataSettings, Preprocessing, SplitSettings
+from gepoc.data.shortcuts import shortcut_warnings
+from gepoc.data.summary import describe
+from gepoc.data.workers import Workers
+from gepoc.errors import GepocError
+
+__all__ = ["build_cohort", "build_external", "build_unlabelled", "describe"]
+
+# With problems already found, up to this many slices are still decoded to find the rest.
+QUICK_TO_DECODE = 5000
+
+
+def build_cohort(
+    data: DataSettings, cv: SplitSettings | None, seed: int, cache_dir: Path
+) -> Cohort:
+    """Check, split, draw and decode. Raises one `GepocError` with every problem found.
+
+    With `cv=None` the slices get no parts, and need no patients.
+    """
+    root, findings = data_root(data), Findings()
+    with Workers() as workers:
+        pool, label_column = labelled_pool(data, Path(cache_dir), workers, findings)
+        counts = pool["label"].value_counts().to_dict()
+        classes = order_classes(counts, data.positive, label_column, findings)
+        if cv:
+            pool = _split_pool(pool, cv, data.pairs, seed, findings)
+        decoder = Decoder(root, data.preprocessing, Path(cache_dir), workers)
+        slices, duplicates = _draw(pool, data.pairs, cv, seed, decoder, findings)
+    if cv:
+        slices = _settle_parts(slices, duplicates, cv, seed, findings)
+    findings.warnings += shortcut_warnings(slices)
+    return _cohort(root, data.preprocessing, classes, slices, findings)
+
+
+def build_external(
+    data: DataSettings,
+    classes: Sequence[str],
+    preprocessing: Preprocessing,
+    seed: int,
+    cache_dir: Path,
+) -> Cohort:
+    """A test set for a finished run, in that run's classes and preprocessing, with no parts."""
+    root, findings = data_root(data), Findings()
+    with Workers() as workers:
+        pool, _ = labelled_pool(data, Path(cache_dir), workers, findings)
+        pool["label"] = pool["label"].map(match_classes(set(pool["label"]), classes, findings))
+        decoder = Decoder(root, preprocessing, Path(cache_dir), workers)
+        slices, _ = _draw(pool, data.pairs, None, seed, decoder, findings)
+    if (slices["patient"] == "").any() or slices["patient"].nunique() == 1:
+        findings.warnings.append(
+            "The patients are unknown or all have one id, so they cannot be told from one another "
+            f"or from those trained on. {patients.OTHER_SOURCES}."
+        )
+    findings.warnings += shortcut_warnings(slices)
+    return _cohort(root, preprocessing, tuple(classes), slices, findings)
+
+
+def build_unlabelled(
+    paths: Sequence[Path | str],
+    preprocessing: Preprocessing,
+    cache_dir: Path,
+    *,
+    plane: str = "axial",
+) -> Cohort:
+    """The slices in some files and folders, series by series, from the feet to the head."""
+    targets = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (keeps links' names)
+    findings = Findings()
+    if not targets:
+        raise GepocError("Give at least one file or folder.")
+    findings.problem("No such file or folder:", (str(p) for p in targets if not p.exists()))
+    findings.raise_problems()
+    root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in targets]))
+    within = tuple("" if path == root else path.relative_to(root).as_posix() for path in targets)
+
+    with Workers() as workers:
+        files = annotate(index_files(root, Path(cache_dir), workers, within), plane, None)
+        refused = files[files["path"].isin(within) & (files["reason"] != "")]
+        findings.problem("These are no usable slices:", refused["path"] + ": " + refused["reason"])
+        slices = usable(files, root, findings)
+        decoder = Decoder(root, preprocessing, Path(cache_dir), workers)
+        slices["digest"] = decoder.digests(slices)
+    findings.bad_files(decoder.failures)
+    findings.raise_problems()
+    if repeats := slices.duplicated("digest").sum():
+        findings.warnings.append(f"{repeats:,} slice(s) repeat another, and are scored again.")
+    slices = slices.sort_values(["patient", "series", "position", "instance", "path", "frame"])
+    return _cohort(root, preprocessing, (), slices.astype({"instance": "Int64"}), findings)
+
+
+def _split_pool(
+    pool: pd.DataFrame, cv: SplitSettings, pairs: int | None, seed: int, findings: Findings
+) -> pd.DataFrame:
+    """Add `group` and `part`. The whole pool is split, so that no patient moves with the draw."""
+    parts = cv.folds + bool(cv.holdout)
+    if pairs and pairs < parts:
+        findings.problem(
+            f"data.pairs={pairs} is too few to give each of {parts} parts every class. "
+            "Raise it, or lower cv.folds."
+        )
+    if cv.group_by == "patient" and not patients.check_patients(pool, findings):
+        return pool
+    if cv.group_by == "slice":
+        if pool["patient"].nunique() == 1:
+            pool = pool.assign(patient="")
+        if cv.holdout and (pool["patient"] == "").any():
+            findings.warnings.append(
+                "Not all patients are known, so the holdout may share patients with the folds."
+            )
+    pool = pool.assign(group=patients.group_patients(pool, findings))
+    try:
+        return pool.assign(part=splits.assign_parts(pool, cv, seed))
+    except GepocError as error:
+        findings.problem(str(error))
+        return pool
+
+
+def _draw(
+    pool: pd.DataFrame,
+    pairs: int | None,
+    cv: SplitSettings | None,
+    seed: int,
+    decoder: Decoder,
+    findings: Findings,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    counts = pool["label"].value_counts().sort_index()
+    if pairs and counts.min() < pairs:
+        findings.problem(too_few_slices(pairs, counts, "slices"))
+        pairs = None
+    if findings.failed and (pairs * len(counts) if pairs else len(pool)) > QUICK_TO_DECODE:
+        findings.raise_problems()
+    ordered = splits.draw_order(pool, cv if "part" in pool else None, seed)
+    drawn = draw(ordered, pairs, decoder, findings)
+    findings.raise_problems()
+    return drawn
+
+
+def _settle_parts(
+    slices: pd.DataFrame, duplicates: pd.DataFrame, cv: SplitSettings, seed: int, findings: Findings
+) -> pd.DataFrame:
+    """Mend what the duplicates, which only decoding shows, have done to the split."""
+    met = pd.concat([slices, duplicates])
+    met = met[met["patient"] != ""]
+    if links := patients.shared(met["group"], met["digest"]):
+        slices = slices.assign(group=patients.merge(slices["group"], links))
+        slices = slices.assign(part=splits.reunite(slices, cv))
+        findings.warnings.append(
+            f"{len(set().union(*links))} patient ids share an identical image with another, and "
+            "may be the same people. Each such set is kept in one part."
+        )
+    if len(duplicates) and splits.missing_classes(slices, cv):
+        slices = slices.assign(part=splits.assign_parts(slices, cv, seed))
+        findings.warnings.append(
+            "Duplicates left a part without a class, so the parts were dealt again. They may "
+            "differ from those at other values of data.pairs."
+        )
+    splits.audit(slices, cv)
+    if splits.missing_classes(slices, cv):
+        findings.warnings.append("Some parts lack a class. Lower cv.folds to avoid that.")
+    if cv.group_by == "slice":
+        findings.warnings.append(
+            "The parts are split by slice, so patients overlap between training and test data. "
+            "Accuracy on new patients is likely to be lower."
+        )
+    return slices
+
+
+def _cohort(
+    root: Path,
+    preprocessing: Preprocessing,
+    classes: tuple[str, ...],
+    slices: pd.DataFrame,
+    findings: Findings,
+) -> Cohort:
+    extra = ["label", "part"] if classes else ["series", "instance"]
+    columns = ["path", "frame", "patient", *extra, "digest", "uid", "burned_in"]
+    table = slices[[name for name in columns if name in slices]].reset_index(drop=True)
+    return Cohort(root, preprocessing, classes, table, **findings.for_cohort())
