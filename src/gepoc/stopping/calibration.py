@@ -7,17 +7,19 @@ import numpy as np
 from scipy import special
 
 from gepoc.stopping.coalitions import ALL_SERIES, CONFIDENCE, Series, coalition_range
-from gepoc.stopping.counts import Floats
+from gepoc.stopping.counts import Floats, holds
 
 _SIMULATED_ITEMS = 100
 
 
 class Trial(NamedTuple):
-    """How a series did on all subsets of one size. The width is the mean over its successes."""
+    """How a series did on all subsets of one size. Width and limits are means over successes."""
 
     series: Series
     success: float
-    width: float
+    width: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
 
 
 # Table 1 of the paper (K = 10), by finished folds. Only ever shown for comparison.
@@ -44,10 +46,11 @@ def try_on_subsets(correct: Floats, total: Floats, finished: int, series: Series
     """Estimate one complete run's mean from every subset of `finished` folds."""
     subsets = np.array(list(combinations(range(len(correct)), finished)))
     lower, upper = coalition_range(correct[subsets], total[subsets], series)
-    mean = np.mean(correct / total)
-    held = (lower <= mean) & (mean <= upper)
-    width = np.mean((upper - lower)[held]) if held.any() else np.nan
-    return Trial(series, float(held.mean()), float(width))
+    held = holds(lower, upper, float(np.mean(correct / total)))
+    if not held.any():
+        return Trial(series, 0.0)
+    low, high = float(lower[held].mean()), float(upper[held].mean())
+    return Trial(series, float(held.mean()), high - low, low, high)
 
 
 def try_all_series(folds: int, finished: int) -> list[Trial]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from gepoc.stopping.counts import Floats
+from gepoc.stopping.counts import DECIMALS, Floats
 
 CONFIDENCE = 0.95
 _UPPER = (1 + CONFIDENCE) / 2
@@ -44,7 +44,8 @@ def coalition_range(correct: Floats, total: Floats, series: Series) -> tuple[Flo
         for limits in _FAMILIES[series.primary].interval(pooled_correct, pooled_total)
     )
     values = np.concatenate([lower, upper]) if series.wide else np.stack([lower[1], upper[1]])
-    return values.min(axis=0).clip(0, 1), values.max(axis=0).clip(0, 1)
+    values = values.clip(0, 1).round(DECIMALS)
+    return values.min(axis=0), values.max(axis=0)
 
 
 def _normal_interval(correct: Floats, total: Floats) -> tuple[Floats, Floats]:

@@ -12,6 +12,15 @@ from gepoc.errors import GepocError
 
 Floats = NDArray[np.float64]
 
+# Means and limits are rounded to this many decimals, so that they meet 0, 1 or a target exactly.
+DECIMALS = 12
+
+
+def holds(lower: Floats, upper: Floats, value: Floats | float) -> NDArray[np.bool_]:
+    """Whether a range holds a value, which may lie on a limit but for rounding."""
+    slack = 10.0**-DECIMALS
+    return (lower - slack <= value) & (value <= upper + slack)
+
 
 @dataclass(frozen=True)
 class FoldCounts:
@@ -34,6 +43,22 @@ class FoldCounts:
                 f"the patients add up to {sums[0]}/{sums[1]}, but their fold has {correct}/{total}"
             )
         object.__setattr__(self, "patients", patients)
+
+    @classmethod
+    def at(cls, where: str, correct: int, total: int, patients: Any = None) -> Self:
+        """As the constructor, with an error that says where the counts came from."""
+        try:
+            return cls(correct, total, patients)
+        except GepocError as error:
+            raise GepocError(f"{where}: {error}") from None
+
+    @classmethod
+    def of_hits(cls, hits: NDArray[np.bool_], patients: NDArray[Any] | None = None) -> Self:
+        """From whether each test item was classified correctly, and whose it is."""
+        if patients is None:
+            return cls(int(hits.sum()), len(hits))
+        _, owner, totals = np.unique(patients, return_inverse=True, return_counts=True)
+        return cls.of_patients(list(zip(np.bincount(owner, hits), totals, strict=True)))
 
     @classmethod
     def of_patients(cls, patients: Sequence[tuple[int, int]]) -> Self:
@@ -100,7 +125,7 @@ class Runs:
 
     @property
     def mean(self) -> Floats:
-        return self.accuracy.mean(axis=1)
+        return self.accuracy.mean(axis=1).round(DECIMALS)
 
     def first(self, folds: int) -> Self:
         return type(self)(*(array[:, :folds] for array in vars(self).values()))

@@ -1,18 +1,73 @@
-"""A range for the final mean, from a prediction of the folds not yet run."""
+"""A range for the final mean, from a prediction of the folds not yet run.
+
+docs/stopping.md derives it. A fold's variance is its binomial variance times a dispersion of at
+least 1. The dispersion is unknown, so the range averages over its posterior.
+"""
 
 import numpy as np
 from scipy import special
 
-from gepoc.stopping.counts import Floats, Runs
+from gepoc.stopping.counts import DECIMALS, Floats, Runs
+
+# The prior on the correlation between two items of a fold: log-uniform, from next to none to 1.
+_CORRELATIONS = np.geomspace(1e-5, 1, 64)
+# A run stops when its folds agree, so at the stop the spread beyond binomial noise is too low on
+# average. Counting it this many times restores the coverage; benchmarks/stopping.py measures it.
+_STOPPING_ALLOWANCE = 2.5
 
 
 def predictive_range(runs: Runs, folds: int, confidence: float) -> tuple[Floats, Floats]:
-    done, left = runs.finished, folds - runs.finished
-    least = runs.accuracy.sum(axis=1) / folds
-    if done < 2:
-        return least, least + left / folds
-    pooled = (runs.correct.sum(axis=1) + 1) / (runs.total.sum(axis=1) + 2)
-    floor = pooled * (1 - pooled) * (1 / runs.total).mean(axis=1)
-    variance = np.maximum(runs.accuracy.var(axis=1, ddof=1), floor)
-    half = special.stdtrit(done - 1, (1 + confidence) / 2) * np.sqrt(variance * left / done / folds)
-    return np.maximum(runs.mean - half, least), np.minimum(runs.mean + half, least + left / folds)
+    """The lower and upper limit of each run's mean over all `folds` folds."""
+    seen, unseen, mean = runs.finished, folds - runs.finished, runs.mean
+    # Independent items per fold. The harmonic mean, because variances go with 1 / size.
+    items = np.maximum(1 / (1 / runs.total).mean(axis=1) / _design_effect(runs), 1)
+    dispersions = 1 + (items[:, None] - 1) * _CORRELATIONS
+    scales = np.sqrt(1 + _STOPPING_ALLOWANCE * (dispersions - 1))
+    quantile = _mixture_quantile(_posterior(runs, items, dispersions), scales, confidence)
+
+    # Wilson's limits: the final means M with (mean - M)^2 = reach * M * (1 - M).
+    reach = quantile**2 / items * unseen / (seen * folds)
+    centre = (mean + reach / 2) / (1 + reach)
+    half = np.sqrt(reach * mean * (1 - mean) + reach**2 / 4) / (1 + reach)
+    least = mean * seen / folds
+    most = 1 - (1 - mean) * seen / folds
+    lower, upper = (centre - half).clip(least, mean), (centre + half).clip(mean, most)
+    return lower.round(DECIMALS), upper.round(DECIMALS)
+
+
+def _design_effect(runs: Runs) -> Floats:
+    """How many times noisier than independent items the patients make a fold; 1 if not given."""
+    correct = runs.patient_correct.reshape(len(runs.total), -1)
+    total = runs.patient_total.reshape(len(runs.total), -1)
+    # Laplace's rule, by patient: add a typical one who is all right and one who is all wrong.
+    # Errors that come a whole patient at a time are then allowed for before the first is seen.
+    typical = np.maximum((total**2).sum(axis=1) / np.maximum(total.sum(axis=1), 1), 1)
+    correct = np.column_stack([correct, typical, np.zeros_like(typical)])
+    total = np.column_stack([total, typical, typical])
+    accuracy = correct.sum(axis=1) / total.sum(axis=1)
+    clustered = ((correct - accuracy[:, None] * total) ** 2).sum(axis=1)
+    return np.maximum(clustered / (total.sum(axis=1) * accuracy * (1 - accuracy)), 1)
+
+
+def _posterior(runs: Runs, items: Floats, dispersions: Floats) -> Floats:
+    """The weight of each dispersion, from the chi-square likelihood of the spread between folds."""
+    seen, mean = runs.finished, runs.mean
+    # The spread is read from where the errors fall. Of e errors, 1 - 1/e of the usual information
+    # is left: a single one could not have fallen otherwise than in one fold.
+    errors = np.minimum(mean, 1 - mean) * items * seen
+    information = 1 - 1 / np.maximum(errors, 1)
+    binomial = np.where(information > 0, mean * (1 - mean) / items, 1)
+    pearson = seen * runs.accuracy.var(axis=1) / binomial
+    deviance = (seen - 1) * np.log(dispersions) + pearson[:, None] / dispersions
+    return special.softmax(-information[:, None] * deviance / 2, axis=1)
+
+
+def _mixture_quantile(weights: Floats, scales: Floats, confidence: float) -> Floats:
+    """The q for which a mixture of centred normals holds `confidence` within -q to q."""
+    tail = (1 - confidence) / 2
+    low, high = -special.ndtri(tail) * scales[:, [0, -1]].T
+    for _ in range(20):
+        middle = np.sqrt(low * high)
+        short = (weights * special.ndtr(-middle[:, None] / scales)).sum(axis=1) > tail
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return high

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gepoc.errors import GepocError
 from gepoc.stopping.calibration import CALIBRATED_FOLDS, scheduled_series
 from gepoc.stopping.coalitions import CONFIDENCE, coalition_range
-from gepoc.stopping.counts import Floats, FoldCounts, Runs
+from gepoc.stopping.counts import DECIMALS, Floats, FoldCounts, Runs
 from gepoc.stopping.predictive import predictive_range
 
 __all__ = ["DEFAULT_WIDTHS", "Estimate", "FoldCounts", "StopRule", "estimate"]
@@ -19,8 +19,6 @@ __all__ = ["DEFAULT_WIDTHS", "Estimate", "FoldCounts", "StopRule", "estimate"]
 DEFAULT_WIDTHS = {"gepoc": 0.20, "predictive": 0.10}
 METHODS = (*DEFAULT_WIDTHS, "none")
 METHOD_NAMES = {"gepoc": "G-EPOC", "predictive": "predictive"}
-# One fold says nothing of the spread between folds.
-FIRST_STOP = 2
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class StopRule:
             raise GepocError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
         if not isinstance(self.folds, Integral) or self.folds < 2:
             raise GepocError(f"folds must be a whole number, 2 or more, not {self.folds!r}")
-        if self.method != "none" and self.folds <= FIRST_STOP:
+        if self.method != "none" and not available_methods(self.folds):
             raise GepocError("stopping early takes 3 folds or more; with 2, use the method none")
         if self.method != "none" and self.method not in available_methods(self.folds):
             raise GepocError(
@@ -84,6 +82,14 @@ class StopRule:
     def width_limit(self) -> float:
         """`max_width`, or the method's default."""
         return self.max_width or DEFAULT_WIDTHS.get(self.method, 0.0)
+
+    @property
+    def first_stop(self) -> int:
+        """The fewest folds that can end a run.
+
+        Two folds agree by luck too often for the predictive range, unless they are its only look.
+        """
+        return 2 if self.method == "gepoc" else min(3, self.folds - 1)
 
     def decide(self, counts: Sequence[FoldCounts]) -> Estimate:
         """The estimate after these folds, given in the order in which they were run."""
@@ -121,16 +127,16 @@ class StopRule:
             return runs.mean, runs.mean
         if self.method != "gepoc":
             return predictive_range(runs, self.folds, self.confidence)
-        if runs.finished < FIRST_STOP:
+        if runs.finished < self.first_stop:
             return np.zeros_like(runs.mean), np.ones_like(runs.mean)
         series = scheduled_series(self.folds, runs.finished)
         return coalition_range(runs.correct, runs.total, series)
 
     def stops(self, finished: int, lower: Floats, upper: Floats) -> NDArray[np.bool_]:
         """Which of these ranges end their run."""
-        if self.method == "none" or not FIRST_STOP <= finished < self.folds:
+        if self.method == "none" or not self.first_stop <= finished < self.folds:
             return np.zeros(lower.shape, bool)
-        stops = upper - lower <= self.width_limit
+        stops = (upper - lower).round(DECIMALS) <= self.width_limit
         if self.target is not None:
             stops |= (lower > self.target) | (upper < self.target)
         return stops
@@ -140,8 +146,8 @@ class StopRule:
             return "all folds are done"
         if self.method == "none":
             return "every fold is run"
-        if finished < FIRST_STOP:
-            return "one fold is too few"
+        if finished < self.first_stop:
+            return f"no stop before fold {self.first_stop}"
         if self.target is not None and not lower <= self.target <= upper:
             side = "above" if lower > self.target else "below"
             return f"{side} the target of {100 * self.target:g}%"
@@ -150,7 +156,7 @@ class StopRule:
 
 
 def available_methods(folds: int) -> list[str]:
-    takes = {"gepoc": folds in CALIBRATED_FOLDS, "predictive": folds > FIRST_STOP}
+    takes = {"gepoc": folds in CALIBRATED_FOLDS, "predictive": folds >= 3}
     return [method for method in DEFAULT_WIDTHS if takes[method]]
 
 
@@ -183,11 +189,4 @@ def estimate(
         raise GepocError(
             "correct, total and patients (if given) must each have one entry per finished fold"
         ) from None
-    return rule.decide([_fold_counts(number, *row) for number, row in enumerate(rows, 1)])
-
-
-def _fold_counts(number: int, correct: int, total: int, patients: Any) -> FoldCounts:
-    try:
-        return FoldCounts(correct, total, patients)
-    except GepocError as error:
-        raise GepocError(f"fold {number}: {error}") from None
+    return rule.decide([FoldCounts.at(f"fold {n}", *row) for n, row in enumerate(rows, 1)])
