@@ -60,6 +60,7 @@ class _Console(logging.Handler):
 
 
 def log_to_console() -> None:
+    logging.raiseExceptions = False  # a full disk gets one message, not one for each log line
     logger = logging.getLogger("gepoc")
     logger.setLevel(logging.INFO)
     logger.propagate = False

@@ -1,0 +1,6 @@
+defaults:
+  - gepoc
+  - _self_
+
+method: none
+max_width: null

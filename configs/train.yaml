@@ -1,0 +1,69 @@
+# Every setting and its default. docs/configuration.md explains them.
+# ${if_demo:A,B} is A for the synthetic demo (no data.root) and B for real data.
+defaults:
+  - _self_
+  - data: default
+  - model: alexnet
+  - stopping: gepoc
+  - executor: local
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+device: auto # auto, cpu, cuda or cuda:N
+output_dir: null # null: runs/<name derived from the data and settings>
+cache_dir: ${oc.env:GEPOC_CACHE,'~/.cache/gepoc'}
+final_model: ensemble # ensemble of the finished folds, or refit on all development data
+
+cv:
+  folds: 10
+  group_by: patient # patient, or slice (the paper's split: patients overlap)
+  holdout: 0.0 # share of patients set aside before any fold
+
+train:
+  epochs: ${if_demo:4,10}
+  batch_size: 16
+  learning_rate: 1e-4
+  weight_decay: 0.0
+  patience: 3 # epochs without a better validation loss; null runs every epoch
+  balance_classes: true # weight the loss by inverse class frequency
+  precision: auto # auto, float32, bfloat16 or float16
+  augment: true
+  augmentation:
+    rotate: 10.0 # degrees
+    shift: 0.05 # share of the image's width
+    zoom: 0.1
+    flip: false # left-right; off because organs have a side
+
+# How the work is done. These may change when a run is resumed.
+compute:
+  threads: null # null: PyTorch's choice
+  deterministic: false # repeatable results on CUDA; the CPU always repeats
+  compile: false # torch.compile, with CUDA graphs on a GPU
+  checkpoint_seconds: 120
+
+report:
+  patient_score: mean # mean or max of a patient's slice probabilities
+  images: true # show the most confident errors
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ??? # chosen by the callback below
+    subdir: .
+  callbacks:
+    sweep:
+      _target_: gepoc.commands.sweep.ChooseFolder
+  job:
+    name: gepoc
+    chdir: false
+  help:
+    header: |
+      usage: gepoc train [-m] [--config-dir DIR] [group=option ...] [key=value ...]
+
+      Cross-validate a classifier. With no overrides, run the synthetic demo.
+      The same command again resumes. -m sweeps: -m data.pairs=124,250,374
+    footer: Use --hydra-help for Hydra's own options.

@@ -1,0 +1,39 @@
+"""`gepoc train`: one job, or a sweep under any Hydra launcher."""
+
+import argparse
+import os
+import sys
+import uuid
+from collections.abc import Sequence
+from unittest.mock import patch
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from gepoc.commands import sweep
+from gepoc.config import CONFIG_NAME, CONFIG_PACKAGE, as_typed, short_errors, validate
+
+
+def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
+    launch = uuid.uuid4().hex
+
+    @hydra.main(f"pkg://{CONFIG_PACKAGE}", CONFIG_NAME, version_base="1.3")
+    def entry(composed: DictConfig) -> None:
+        if HydraConfig.get().mode == RunMode.MULTIRUN:
+            sweep.run_job(composed, launch)
+        else:
+            config = validate(composed)
+            from gepoc.job import train  # only now, so that a typo does not wait for torch
+
+            train(config, sweep.RUNS)
+
+    # Hydra reads sys.argv, and prints errors itself unless asked for them in full.
+    with (
+        patch.object(sys, "argv", [parser.prog, *as_typed(argv)]),
+        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+        short_errors(),
+    ):
+        entry()
+    sweep.finish(launch)

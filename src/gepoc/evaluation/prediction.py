@@ -1,0 +1,58 @@
+"""Scores unlabelled slices with a finished run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from gepoc.data.assembly import build_unlabelled
+from gepoc.data.cache import load_slices
+from gepoc.evaluation.final_model import members, score
+from gepoc.evaluation.metrics import patient_probabilities
+from gepoc.evaluation.scored import Scored, prediction_columns
+from gepoc.runs.run import Run, patient_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    slices: pd.DataFrame  # in anatomical order within each series
+    patients: pd.DataFrame
+    left_out: dict[str, int]  # how many files were not scored, by reason
+    warnings: tuple[str, ...]
+
+
+def predict(
+    run: str | Path, paths: str | Path | Sequence[str | Path], device: str = "auto"
+) -> Predictions:
+    """Score image files, and every slice under folders, with the final model of `run`."""
+    stored = Run.open(Path(run))
+    members(stored)  # fail before the images are read
+    paths = [paths] if isinstance(paths, str | Path) else paths
+    with TemporaryDirectory() as scratch:  # these slices are seen once, so none is kept
+        cohort = build_unlabelled(
+            list(map(Path, paths)), stored.cohort.preprocessing, Path(scratch)
+        )
+        probabilities = score(stored, load_slices(cohort, Path(scratch)), device)
+    scored = Scored(stored.cohort.classes, cohort.slices, probabilities)
+    warnings = list(cohort.warnings)
+    if seen := int(cohort.slices["digest"].isin(stored.cohort.slices["digest"]).sum()):
+        warnings.append(f"{seen} of these slices are in the run's own cohort.")
+    slices = scored.table(["path", "patient", "series", "instance"])
+    patients = _summarise(scored, slices["prediction"], stored.config.report.patient_score)
+    return Predictions(slices, patients, cohort.left_out, tuple(warnings))
+
+
+def _summarise(scored: Scored, predictions: pd.Series, patient_score: str) -> pd.DataFrame:
+    # Slices of no known patient are never pooled: they may be of different people.
+    numbers, _ = pd.factorize(patient_numbers(scored.slices["patient"]))
+    summary = scored.slices.groupby(numbers).agg(
+        patient=("patient", "first"), first_path=("path", "first"), slices=("path", "size")
+    )
+    combined = patient_probabilities(scored.probabilities, numbers, patient_score)
+    summary = summary.join(prediction_columns(scored.classes, combined))
+    for name, probabilities in zip(scored.classes, scored.probabilities.T, strict=True):
+        summary[f"slices_{name}"] = (predictions == name).groupby(numbers).sum()
+        summary[f"highest_{name}"] = pd.Series(probabilities).groupby(numbers).max()
+    return summary

@@ -1,0 +1,116 @@
+"""A methods paragraph, filled in from what a run really did."""
+
+from gepoc.data.cohort import HOLDOUT
+from gepoc.evaluation.metrics import RESAMPLES
+from gepoc.evaluation.results import count_patients
+from gepoc.report.wording import Results, percent
+from gepoc.runs.run import Run
+
+RULES = {
+    "gepoc": "G-EPOC (Noguchi et al., Pol J Radiol 2021;86:e532-e541)",
+    "predictive": "a predictive interval",
+}
+MODEL_NAMES = {"alexnet": "AlexNet (torchvision)", "small_cnn": "A small convolutional network"}
+
+
+def methods_paragraph(run: Run, results: Results) -> str:
+    parts = [_data, _splits, _model, _training, _stopping, _final_model, _statistics]
+    return " ".join(filter(None, (part(run, results) for part in parts)))
+
+
+def _data(run: Run, results: Results) -> str:
+    slices, preprocessing = run.cohort.slices, run.cohort.preprocessing
+    counts = ", ".join(f"{(slices['label'] == name).sum()} {name}" for name in run.cohort.classes)
+    patients = count_patients(slices)
+    text = (
+        f"We used {len(slices)} {'synthetic ' if run.is_synthetic else ''}CT slices ({counts})"
+        f"{f' of {patients} patients' if patients else ''}"
+        f"{', drawn at random from each class' if run.config.data.pairs else ''}. "
+    )
+    is_dicom = slices["uid"] != ""
+    if is_dicom.any():
+        windows = ", ".join(f"{level:g}/{width:g}" for level, width in preprocessing.windows)
+        text += f"DICOM slices were windowed in Hounsfield units (level/width {windows}). "
+    if not is_dicom.all():
+        text += "Slices stored as pictures kept their own grey scale. "
+    return text + f"All were resized to {preprocessing.size} x {preprocessing.size} pixels."
+
+
+def _splits(run: Run, results: Results) -> str:
+    cv, slices = run.config.cv, run.cohort.slices
+    held = slices[slices["part"] == HOLDOUT]
+    whose = f" of {count_patients(held)} patients" if count_patients(held) else ""
+    start = f"After {len(held)} slices{whose} were held out, the rest" if len(held) else "They"
+    overlap = ", so that a patient could be in several parts" if cv.group_by == "slice" else ""
+    return (
+        f"{start} were split by {cv.group_by} into {cv.folds} parts stratified by class{overlap}. "
+        f"Each fold was tested on one part, validated on another and trained on the other "
+        f"{cv.folds - 2}; the folds ran in random order (seed {run.config.seed})."
+    )
+
+
+def _model(run: Run, results: Results) -> str:
+    weights, title = run.weights, run.config.model.title
+    start = {
+        "imagenet": "ImageNet-pretrained weights",
+        "file": "pretrained weights from a file",
+        "none": "random weights",
+    }[weights["source"]]
+    if weights["loaded"] and weights["random"]:
+        start += f" ({len(weights['loaded'])} layers; {len(weights['random'])} more at random)"
+    frozen = f", with {len(weights['frozen'])} layers frozen" if weights["frozen"] else ""
+    return f"{MODEL_NAMES.get(title, f'A {title} network')} started each fold from {start}{frozen}."
+
+
+def _training(run: Run, results: Results) -> str:
+    train, limits = run.config.train, run.config.train.augmentation
+    decay = f", weight decay {train.weight_decay:g}" if train.weight_decay else ""
+    loss = "class-weighted cross-entropy" if train.balance_classes else "cross-entropy"
+    length = f"{train.epochs} epochs"
+    if train.patience:
+        length = f"up to {length}, or until {train.patience} passed without a lower validation loss"
+    augmentation = "No augmentation was used."
+    if train.augment:
+        augmentation = (
+            f"Training slices were randomly rotated (up to {limits.rotate:g} degrees), shifted "
+            f"({100 * limits.shift:g}%) and scaled ({100 * limits.zoom:g}%)"
+            f"{', and mirrored' if limits.flip else ''}."
+        )
+    return (
+        f"It was trained with Adam (learning rate {train.learning_rate:g}{decay}, batches of up to "
+        f"{train.batch_size}) on {loss} for {length}. {augmentation} "
+        "The weights with the lowest validation loss were tested once."
+    )
+
+
+def _stopping(run: Run, results: Results) -> str:
+    rule, done = run.config.stop_rule, len(results["folds"])
+    if done == rule.folds:
+        return f"All {done} folds were run."
+    if not results["stopped_early"]:
+        return f"So far {done} of the {rule.folds} folds have been run."
+    target = f" or excluded {percent(rule.target)}" if rule.target else ""
+    level = f" at {100 * rule.confidence:g}%" if rule.method == "predictive" else ""
+    return (
+        f"The {rule.folds}-fold mean accuracy was estimated after each fold by "
+        f"{RULES[rule.method]}{level}. Cross-validation ended after {done} folds, when that range "
+        f"was at most {100 * rule.width_limit:g} percentage points wide{target}."
+    )
+
+
+def _final_model(run: Run, results: Results) -> str:
+    if not results["test"] and not results["external"]:
+        return ""
+    if run.config.final_model == "refit":
+        return "The final model was refitted on all parts, for the folds' median best epoch count."
+    return "The final model averaged the probabilities of the finished folds' networks."
+
+
+def _statistics(run: Run, results: Results) -> str:
+    unit = "patients" if count_patients(run.cohort.slices) else "slices"
+    hardware = "; ".join(sorted({f"{f['device']}, {f['precision']}" for f in results["folds"]}))
+    return (
+        f"Other metrics pool the tested slices, with 95% intervals from {RESAMPLES:,} bootstrap "
+        f"resamples of {unit} (expanded percentile method). We used gepoc {run.versions['gepoc']} "
+        f"with PyTorch {run.versions['torch']}{f' ({hardware})' if hardware else ''}."
+    )

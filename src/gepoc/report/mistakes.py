@@ -1,0 +1,76 @@
+"""The gallery of a run's most confident errors. Cases are numbered; the key stays in the run."""
+
+import io
+from dataclasses import dataclass
+
+import matplotlib
+import numpy as np
+from PIL import Image
+
+from gepoc.files import atomic
+from gepoc.report.page import data_uri
+from gepoc.runs import layout
+from gepoc.runs.records import Record
+from gepoc.runs.run import Run
+from gepoc.tables import write_csv
+
+KEY = "cases.csv"
+SHOWN = 4  # no more than a fold keeps, or a more confident error could be missed
+HEAT_OPACITY = 0.55
+
+
+@dataclass(frozen=True)
+class Case:
+    number: int
+    label: str
+    prediction: str
+    confidence: float
+    pictures: list[str]
+
+
+def gallery(run: Run, folds: list[Record]) -> list[Case]:
+    candidates = [
+        (record.test.probabilities[record.test.rows == row][0], row, image, heat)
+        for record in folds
+        for row, image, heat in zip(*vars(record.mistakes).values(), strict=True)
+    ]
+    candidates.sort(key=lambda candidate: -candidate[0].max())
+    shown = candidates[: SHOWN if run.config.report.images else 0]
+
+    key = run.cohort.slices.iloc[[row for _, row, _, _ in shown]]
+    key = key.assign(case=range(1, len(key) + 1), frame=key["frame"] + 1)
+    write_csv(run.folder / KEY, key[["case", "path", "frame", "patient", "label"]])
+    for earlier in (run.folder / layout.FIGURES).glob("case-*.png"):
+        earlier.unlink(missing_ok=True)
+
+    cases = []
+    for number, (probabilities, row, image, heat) in enumerate(shown, 1):
+        plain = Image.fromarray(image[0])
+        pictures = {"slice": plain} | ({"grad-cam": _overlay(plain, heat)} if heat.size else {})
+        cases.append(
+            Case(
+                number,
+                label=run.cohort.classes[run.labels[row]],
+                prediction=run.cohort.classes[probabilities.argmax()],
+                confidence=float(probabilities.max()),
+                pictures=[_save(run, f"case-{number}-{kind}", p) for kind, p in pictures.items()],
+            )
+        )
+    return cases
+
+
+def _overlay(plain: Image.Image, heat: np.ndarray) -> Image.Image:
+    smooth = np.asarray(Image.fromarray(heat).resize(plain.size, Image.Resampling.BICUBIC)).clip(
+        0, 1
+    )
+    colours = Image.fromarray(matplotlib.colormaps["autumn"](smooth, bytes=True)[..., :3])
+    opacity = Image.fromarray((255 * HEAT_OPACITY * smooth).astype(np.uint8))
+    return Image.composite(colours, plain.convert("RGB"), opacity)
+
+
+def _save(run: Run, name: str, picture: Image.Image) -> str:
+    png = io.BytesIO()
+    picture.save(png, "PNG")
+    with atomic(run.folder / layout.FIGURES / f"{name}.png") as scratch:
+        scratch.write_bytes(png.getvalue())
+    return data_uri("image/png", png.getvalue())

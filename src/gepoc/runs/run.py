@@ -1,0 +1,118 @@
+"""A stored run: its settings, its cohort and the folds finished so far."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from gepoc.data.cohort import HOLDOUT, Cohort
+from gepoc.errors import GepocError
+from gepoc.files import write_text
+from gepoc.runs import layout
+from gepoc.runs.plan import fold_tasks, refit_task
+from gepoc.runs.records import Record
+from gepoc.runs.settings import Config
+from gepoc.stopping.rule import FoldCounts
+from gepoc.tables import write_csv
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: Path
+    config: Config
+    cohort: Cohort
+    identity: dict[str, Any]
+    weights: dict[str, Any]  # where the starting weights came from, layer by layer
+    versions: dict[str, str]
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not (folder / layout.MANIFEST).exists():
+            raise GepocError(f"{folder} is not a run folder. `gepoc status DIR` lists the runs")
+        stored = layout.read_stored(folder / layout.MANIFEST)
+        config = Config.model_validate(stored.pop("config"))
+        facts = stored.pop("cohort")
+        cohort = Cohort(
+            root=Path(facts["root"]),
+            preprocessing=config.data.preprocessing,
+            classes=tuple(facts["classes"]),
+            slices=pd.DataFrame(facts["slices"]),
+            left_out=facts["left_out"],
+            warnings=tuple(facts["warnings"]),
+        )
+        return cls(folder, config, cohort, **stored)
+
+    def save(self) -> None:
+        config = self.config.model_dump(mode="json")
+        cohort = {
+            "root": str(self.cohort.root),
+            "classes": self.cohort.classes,
+            "left_out": self.cohort.left_out,
+            "warnings": self.cohort.warnings,
+            "slices": self.cohort.slices.to_dict("list"),
+        }
+        about = {"identity": self.identity, "weights": self.weights, "versions": self.versions}
+        layout.write_stored(
+            self.folder / layout.MANIFEST, about | {"config": config, "cohort": cohort}
+        )
+        write_text(self.folder / layout.CONFIG, yaml.safe_dump(config, sort_keys=False))
+        splits = self.cohort.slices[["path", "patient", "label", "part", "frame"]]
+        part = splits["part"].astype(object).where(splits["part"] != HOLDOUT, "holdout")
+        write_csv(self.folder / layout.SPLITS, splits.assign(part=part, frame=splits["frame"] + 1))
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return class_numbers(self.cohort.slices["label"], self.cohort.classes)
+
+    @cached_property
+    def patients(self) -> np.ndarray:
+        return patient_numbers(self.cohort.slices["patient"])
+
+    @property
+    def is_synthetic(self) -> bool:
+        return self.config.data.root is None
+
+    def folds(self) -> list[Record]:
+        """The finished folds in their planned order, up to the first that is missing."""
+        records = []
+        for task in fold_tasks(self.config):
+            if not (self.folder / layout.FOLDS / task.name).exists():
+                break
+            records.append(Record.load(self.folder / layout.FOLDS / task.name))
+        return records
+
+    def counts(self, record: Record) -> FoldCounts:
+        rows = record.test.rows
+        right = record.test.probabilities.argmax(1) == self.labels[rows]
+        if self.config.cv.group_by == "slice":
+            return FoldCounts(int(right.sum()), len(rows))
+        per_patient = pd.Series(right).groupby(self.patients[rows]).agg(["sum", "size"])
+        return FoldCounts.of_patients(list(map(tuple, per_patient.to_numpy().tolist())))
+
+    def needs_another_fold(self, folds: list[Record]) -> bool:
+        if len(folds) in (0, self.config.cv.folds):
+            return not folds
+        return not self.config.stop_rule.decide(list(map(self.counts, folds))).stop
+
+    def final_model(self, folds: list[Record]) -> list[Record]:
+        """The fits whose mean probability is the run's model; none while the run is unfinished."""
+        if self.needs_another_fold(folds):
+            return []
+        if self.config.final_model == "ensemble":
+            return folds
+        refit = self.folder / layout.FOLDS / refit_task(folds).name
+        return [Record.load(refit)] if refit.exists() else []
+
+
+def class_numbers(labels: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
+    return pd.Index(classes).get_indexer(labels).astype(np.int64)
+
+
+def patient_numbers(patients: pd.Series) -> np.ndarray:
+    """A number for each patient. A slice whose patient is unknown counts as one of its own."""
+    numbers, _ = pd.factorize(patients)
+    return np.where(patients == "", len(patients) + np.arange(len(patients)), numbers)

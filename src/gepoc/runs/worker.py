@@ -1,0 +1,78 @@
+"""Carries out a run's tasks on one device, each into its own folder under `work`."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from gepoc.data.cache import load_slices
+from gepoc.runs import layout
+from gepoc.runs.plan import Task
+from gepoc.runs.records import RECORD, WEIGHTS, Mistakes, Record, Scores, Training
+from gepoc.runs.run import Run
+from gepoc.training.device import device_name, prepare_process
+from gepoc.training.fit import Lesson, Trainer
+from gepoc.training.inputs import Inputs
+from gepoc.training.network import Network
+from gepoc.training.saliency import grad_cam
+from gepoc.training.tensors import save_snapshot, snapshot
+
+CHECKPOINT = "checkpoint.safetensors"
+MISTAKES_KEPT = 4
+
+
+class Worker:
+    def __init__(self, run: Run, network: Network, device: torch.device) -> None:
+        config = run.config
+        prepare_process(config.compute, device)
+        self._run = run
+        self._slices = load_slices(run.cohort, config.cache_dir)
+        self._trainer = Trainer(
+            network,
+            self._slices,
+            run.labels,
+            config.train,
+            config.compute,
+            device,
+            config.cache_dir,
+        )
+
+    def complete(self, task: Task, before_step: Callable[[], None] = lambda: None) -> None:
+        run, trainer = self._run, self._trainer
+        folder = run.folder / layout.WORK / task.name
+        if (folder / RECORD).exists():
+            return
+        rows = task.rows(run.cohort.slices["part"].to_numpy(), run.config.cv.folds)
+        seed = (run.config.seed, run.config.cv.folds if task.fold is None else task.fold)
+        lesson = Lesson(task.title, seed, task.epochs, rows.pop("training"), rows["validation"])
+        progress = trainer.fit(lesson, folder / CHECKPOINT, before_step)
+
+        began = time.perf_counter()
+        scores = {
+            role: Scores(chosen, trainer.probabilities(chosen)) for role, chosen in rows.items()
+        }
+        mistakes = self._mistakes(scores["test"])
+        save_snapshot(folder / WEIGHTS, snapshot(trainer.weights))
+        training = Training(
+            history=progress.history,
+            best_epoch=progress.best_epoch,
+            seconds=progress.seconds + time.perf_counter() - began,
+            device=device_name(trainer.device),
+            precision=str(trainer.precision).removeprefix("torch."),
+            threads=torch.get_num_threads(),
+        )
+        Record(folder, task.fold, training, mistakes=mistakes, **scores).save()
+
+    def _mistakes(self, test: Scores) -> Mistakes:
+        """Kept with the fold, so that a report needs neither the data nor the weights."""
+        wrong = test.probabilities.argmax(1) != self._run.labels[test.rows]
+        showable = wrong & ~self._run.cohort.slices["burned_in"].to_numpy()[test.rows]
+        confidence = test.probabilities[showable].max(1)
+        rows = test.rows[showable][np.argsort(-confidence, kind="stable")[:MISTAKES_KEPT]]
+        images = self._slices[rows]
+        heat = np.empty((0, 0, 0), np.float32)
+        if len(rows):
+            batch = Inputs(images, self._trainer.device)[torch.arange(len(rows))]
+            heat = grad_cam(self._trainer.network, batch)
+        return Mistakes(rows, (images >> 8).astype(np.uint8), heat)

@@ -1,0 +1,85 @@
+"""Picks the device and the precision, and sets the process up for them."""
+
+import ctypes
+import gc
+import os
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from gepoc.errors import GepocError
+from gepoc.training.settings import ComputeSettings
+
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def choose_device(name: str) -> torch.device:
+    name = name.lower()
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise GepocError(f"device={name}: choose auto, cpu, cuda or cuda:N")
+    cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if name == "cpu" or (name == "auto" and not cards):
+        return torch.device("cpu")
+    index = int(name.partition(":")[2] or 0)
+    if index >= cards:
+        raise GepocError(
+            f"device={name}, but PyTorch sees {cards or 'no'} CUDA GPU(s). "
+            "Check the driver with nvidia-smi, or use device=cpu"
+        )
+    return torch.device("cuda", index)
+
+
+def choose_precision(name: str, device: torch.device) -> torch.dtype:
+    if name != "auto":
+        return getattr(torch, name)
+    if device.type != "cuda":
+        return torch.float32
+    # bfloat16 is native from Ampere (8) on. Before Volta (7) half precision is slower than full.
+    major, _ = torch.cuda.get_device_capability(device)
+    return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+
+
+def default_generator(device: torch.device) -> torch.Generator:
+    """The generator that dropout draws from."""
+    if device.type == "cuda":
+        return torch.cuda.default_generators[device.index]
+    return torch.default_generator
+
+
+def prepare_process(compute: ComputeSettings, device: torch.device) -> None:
+    if compute.threads:
+        torch.set_num_threads(compute.threads)
+    if device.type == "cuda":
+        if compute.deterministic:
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(compute.deterministic)
+        torch.cuda.set_device(device)
+    elif platform.libc_ver()[0] == "glibc":
+        # Keep freed memory. Otherwise every step gets its 228 MB of gradients from the kernel
+        # anew, a page fault at a time.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+@contextmanager
+def device_memory() -> Iterator[None]:
+    """Explain running out of GPU memory, and hand back what the block's objects held."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise GepocError(
+            "the GPU ran out of memory. Lower train.batch_size, or close other programs that use it"
+        ) from None
+    finally:
+        if torch.cuda.is_initialized():
+            gc.collect()
+            torch.cuda.empty_cache()
