@@ -4,7 +4,7 @@ defaults:
   - _self_
 
 name: ct_ich
-root: ???
+# Give data.root on the command line.
 labels: ${data.root}/hemorrhage_diagnosis.csv
 columns:
   label: No_Hemorrhage

@@ -4,7 +4,7 @@ defaults:
   - _self_
 
 name: tcga_contrast
-root: ???
+# Give data.root on the command line.
 labels: ${data.root}/overview.csv
 columns:
   label: Contrast

@@ -38,12 +38,17 @@ def build_cohort(
         pool, label_column = labelled_pool(data, Path(cache_dir), workers, findings)
         counts = pool["label"].value_counts().to_dict()
         classes = order_classes(counts, data.positive, label_column, findings)
+        if cv and cv.group_by == "slice" and pool["patient"].nunique() == 1:
+            pool["patient"] = ""  # an anonymiser's filler
+        pool["group"] = patients.group_patients(pool, findings)
         if cv:
             pool = _split_pool(pool, cv, data.pairs, seed, findings)
         decoder = Decoder(root, data.preprocessing, Path(cache_dir), workers)
         slices, duplicates = _draw(pool, data.pairs, cv, seed, decoder, findings)
+    slices["group"] = patients.join_by_images(slices, duplicates, findings)
     if cv:
-        slices = _settle_parts(slices, duplicates, cv, seed, findings)
+        slices = _settle_parts(slices, len(duplicates) > 0, cv, seed, findings)
+    slices["group"] = pd.factorize(slices["group"])[0]
     findings.warnings += shortcut_warnings(slices)
     return _cohort(root, data.preprocessing, classes, slices, findings)
 
@@ -106,7 +111,7 @@ def build_unlabelled(
 def _split_pool(
     pool: pd.DataFrame, cv: SplitSettings, pairs: int | None, seed: int, findings: Findings
 ) -> pd.DataFrame:
-    """Add `group` and `part`. The whole pool is split, so that no patient moves with the draw."""
+    """Add `part`. The whole pool is split, so that no patient moves with the draw."""
     parts = cv.folds + bool(cv.holdout)
     if pairs and pairs < parts:
         findings.problem(
@@ -115,14 +120,10 @@ def _split_pool(
         )
     if cv.group_by == "patient" and not patients.check_patients(pool, findings):
         return pool
-    if cv.group_by == "slice":
-        if pool["patient"].nunique() == 1:
-            pool = pool.assign(patient="")
-        if cv.holdout and (pool["patient"] == "").any():
-            findings.warnings.append(
-                "Not all patients are known, so the holdout may share patients with the folds."
-            )
-    pool = pool.assign(group=patients.group_patients(pool, findings))
+    if cv.holdout and (pool["patient"] == "").any():
+        findings.warnings.append(
+            "Not all patients are known, so the holdout may share patients with the folds."
+        )
     try:
         return pool.assign(part=splits.assign_parts(pool, cv, seed))
     except GepocError as error:
@@ -141,7 +142,6 @@ def _draw(
     counts = pool["label"].value_counts().sort_index()
     if pairs and counts.min() < pairs:
         findings.problem(too_few_slices(pairs, counts, "slices"))
-        pairs = None
     if findings.failed and (pairs * len(counts) if pairs else len(pool)) > QUICK_TO_DECODE:
         findings.raise_problems()
     ordered = splits.draw_order(pool, cv if "part" in pool else None, seed)
@@ -151,19 +151,11 @@ def _draw(
 
 
 def _settle_parts(
-    slices: pd.DataFrame, duplicates: pd.DataFrame, cv: SplitSettings, seed: int, findings: Findings
+    slices: pd.DataFrame, had_duplicates: bool, cv: SplitSettings, seed: int, findings: Findings
 ) -> pd.DataFrame:
     """Mend what the duplicates, which only decoding shows, have done to the split."""
-    met = pd.concat([slices, duplicates])
-    met = met[met["patient"] != ""]
-    if links := patients.shared(met["group"], met["digest"]):
-        slices = slices.assign(group=patients.merge(slices["group"], links))
-        slices = slices.assign(part=splits.reunite(slices, cv))
-        findings.warnings.append(
-            f"{len(set().union(*links))} patient ids share an identical image with another, and "
-            "may be the same people. Each such set is kept in one part."
-        )
-    if len(duplicates) and splits.missing_classes(slices, cv):
+    slices = slices.assign(part=splits.reunite(slices, cv))
+    if had_duplicates and splits.missing_classes(slices, cv):
         slices = slices.assign(part=splits.assign_parts(slices, cv, seed))
         findings.warnings.append(
             "Duplicates left a part without a class, so the parts were dealt again. They may "
@@ -187,7 +179,8 @@ def _cohort(
     slices: pd.DataFrame,
     findings: Findings,
 ) -> Cohort:
-    extra = ["label", "part"] if classes else ["series", "instance"]
+    extra = ["group", "label", "part"] if classes else ["series", "instance"]
     columns = ["path", "frame", "patient", *extra, "digest", "uid", "burned_in"]
     table = slices[[name for name in columns if name in slices]].reset_index(drop=True)
+    table = table.astype({name: object for name in ("patient", "label") if name in table})
     return Cohort(root, preprocessing, classes, table, **findings.for_cohort())

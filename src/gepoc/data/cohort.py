@@ -20,6 +20,7 @@ class Cohort:
     | `path`      | The file, relative to `root`, with forward slashes                 |
     | `frame`     | Its frame, from 0                                                  |
     | `patient`   | Empty if unknown                                                   |
+    | `group`     | A number shared by ids that may be one person; not in test data    |
     | `label`     | One of `classes`; not in unlabelled data                           |
     | `part`      | 0 to folds - 1, or `HOLDOUT`; only in data to cross-validate       |
     | `digest`    | Of the decoded pixels, whatever the file's name or compression     |

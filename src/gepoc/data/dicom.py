@@ -70,8 +70,8 @@ def read_header(path: Path) -> Header:
 
 
 def why_no_slice(dataset: Dataset) -> str:
-    kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
-    name = uid.UID(kind).name if kind else ""
+    kind = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
+    name = uid.UID(kind).name if kind and "Storage" in uid.UID(kind).name else ""
     modality = _text(dataset, "Modality").upper()
     image_type = _text(dataset, "ImageType").upper()
     if kind == uid.MediaStorageDirectoryStorage:
@@ -89,7 +89,7 @@ def why_no_slice(dataset: Dataset) -> str:
     # With no sign of what it is, the file was cut short: the checks of a slice will say so.
     if "CT Image" not in name and modality != "CT" and (name or modality):
         return NOT_CT if "Rows" in dataset else "DICOM object that is not an image"
-    if modality not in ("CT", "OT", ""):
+    if modality not in ("CT", "OT", "") and "Rows" in dataset:
         return NOT_CT
     if (dataset.get("SamplesPerPixel") or 1) > 1 or "RedPaletteColorLookupTableData" in dataset:
         return "colour rendering"

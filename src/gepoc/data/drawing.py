@@ -40,8 +40,10 @@ def draw(
 
     findings.bad_files(decoder.failures)
     _check_conflicts(ordered.assign(digest=digests)[digests.notna() & (digests != "")], findings)
-    counts = drawn["label"].value_counts().reindex(sorted(ordered["label"].unique()), fill_value=0)
-    if pairs and counts.min() < pairs:
+    offered = ordered["label"].value_counts().sort_index()
+    counts = drawn["label"].value_counts().reindex(offered.index, fill_value=0)
+    # A pool that was too small to begin with is for the caller to report, before any decoding.
+    if pairs and counts.min() < pairs <= offered.min():
         findings.problem(too_few_slices(pairs, counts[counts < pairs], "distinct slices"))
 
     skipped = pd.concat(duplicates).sort_index()

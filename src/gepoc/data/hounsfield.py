@@ -6,7 +6,7 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.pixels import apply_modality_lut, pixel_array
 
-from gepoc.data import dicom
+from gepoc.data import dicom, lossless_jpeg
 from gepoc.data.records import AIR_HU, Frame
 from gepoc.errors import GepocError
 
@@ -16,7 +16,9 @@ PLUGINS = {
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
     uid.RLELossless: "pydicom",
     uid.JPEGBaseline8Bit: "pillow",
+    **dict.fromkeys(lossless_jpeg.DECODER_DEPENDENCIES, lossless_jpeg.NAME),
 }
+lossless_jpeg.register()
 
 
 def decode(dataset: Dataset, frames: Sequence[int]) -> Iterator[Frame]:

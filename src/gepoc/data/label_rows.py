@@ -76,8 +76,8 @@ def read_labels(path: Path, data: DataSettings, findings: Findings) -> LabelTabl
                 break
         else:
             raise GepocError(
-                f"{path}: no column says which slices a row is about ({', '.join(table)}). Name one "
-                "as data.columns.path, .uid, .series or .patient, or give data.path_template."
+                f"{path}: no column says which slices a row is about ({', '.join(table)}). Name "
+                "one as data.columns.path, .uid, .series or .patient, or give data.path_template."
             )
 
     labels, patients = column("label"), column("patient")

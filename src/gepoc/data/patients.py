@@ -51,10 +51,10 @@ def group_patients(pool: pd.DataFrame, findings: Findings) -> pd.Series:
     spellings = {
         name: re.sub(r"(?<!\d)0+(?=\d)", "", name.casefold()) for name in patients.unique()
     }
-    links = shared(patients, patients.map(spellings))
+    links = _shared(patients, patients.map(spellings))
     most = max(2, FILLER_SHARE * len(spellings))
     for column in ("tag_patient", "study", "uid"):
-        sets = shared(patients, known[column])
+        sets = _shared(patients, known[column])
         links += [names for names in sets if len(names) <= most]
         if column == "study" and any(most < len(names) < len(spellings) for names in sets):
             findings.warnings.append(
@@ -63,20 +63,32 @@ def group_patients(pool: pd.DataFrame, findings: Findings) -> pd.Series:
     if links:
         findings.warnings.append(
             f"{len(set().union(*links))} patient ids share a PatientID, a study or an image with "
-            "another, or differ only in case or leading zeros. Each such set is kept in one part."
+            "another, or differ only in case or leading zeros. Each set counts as one patient."
         )
     alone = pd.Series([f"\0{position}" for position in range(len(pool))], pool.index, dtype=object)
-    return merge(pool["patient"].astype(object).where(pool["patient"] != "", alone), links)
+    return _merge(pool["patient"].astype(object).where(pool["patient"] != "", alone), links)
 
 
-def shared(groups: pd.Series, values: pd.Series) -> list[set[str]]:
+def join_by_images(slices: pd.DataFrame, duplicates: pd.DataFrame, findings: Findings) -> pd.Series:
+    """The groups of `slices`, joined where decoding has shown one image under two patients."""
+    met = pd.concat([slices, duplicates])
+    met = met[met["patient"] != ""]
+    if links := _shared(met["group"], met["digest"]):
+        findings.warnings.append(
+            f"{len(set().union(*links))} patient ids share an identical image with another, and "
+            "may be the same people. Each set counts as one patient."
+        )
+    return _merge(slices["group"], links)
+
+
+def _shared(groups: pd.Series, values: pd.Series) -> list[set[str]]:
     """The sets of groups that have a non-empty value in common."""
     pairs = pd.DataFrame({"group": groups, "value": values})[values != ""].drop_duplicates()
     pairs = pairs[pairs.duplicated("value", keep=False)]
     return [set(names) for _, names in pairs.groupby("value")["group"]]
 
 
-def merge(groups: pd.Series, links: Iterable[set[str]]) -> pd.Series:
+def _merge(groups: pd.Series, links: Iterable[set[str]]) -> pd.Series:
     """Rename linked groups after the first of them."""
     if not (links := list(links)):
         return groups

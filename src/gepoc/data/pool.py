@@ -23,6 +23,14 @@ def data_root(data: DataSettings) -> Path:
     return data.root.resolve()
 
 
+def check_outside_data(folder: Path, data: DataSettings) -> None:
+    """Pictures written under the root would be read as data the next time."""
+    if folder.resolve().is_relative_to(data_root(data)):
+        raise GepocError(
+            f"{folder} is inside data.root, where nothing is written. Choose another output_dir."
+        )
+
+
 def labelled_pool(
     data: DataSettings, cache_dir: Path, workers: Workers, findings: Findings
 ) -> tuple[pd.DataFrame, str]:

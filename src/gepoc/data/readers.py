@@ -1,5 +1,6 @@
 """Recognises files by their content, and reads them."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -46,8 +47,9 @@ def read_header(path: Path) -> Header:
             kind = _format(path)
             if kind:
                 return dicom.read_header(path) if kind == "dicom" else pictures.read_header(path)
-            empty_export = not path.suffix[1:].isalpha() and path.stat().st_size == 0
-            if path.suffix.lower() in IMAGE_SUFFIXES or empty_export:
+            # Exports have no suffix, or a UID for a name; a failed copy leaves nothing, or zeros.
+            blank_export = not re.search("[a-zA-Z]", path.suffix) and not any(_start(path)[:128])
+            if path.suffix.lower() in IMAGE_SUFFIXES or blank_export:
                 raise GepocError("damaged: it is empty, or does not start like an image")
             return Header(reason=NOT_AN_IMAGE)
     except GepocError as error:
@@ -65,9 +67,13 @@ def read_frames(path: Path, frames: Sequence[int]) -> Iterator[Frame]:
             yield from hounsfield.decode(dataset, frames)
 
 
-def _format(path: Path) -> str | None:
+def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        start = file.read(132)
+        return file.read(132)
+
+
+def _format(path: Path) -> str | None:
+    start = _start(path)
     # DICM comes first: a DICOM file's preamble may be a TIFF header.
     if start[128:] == b"DICM":
         return "dicom"

@@ -93,6 +93,9 @@ class DataSettings(Settings):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
+        # Hydra lets no `root: ???` replace the default's null, which would run the demo.
+        if self.labels is not None and self.root is None:
+            raise ValueError("data.root must be set: add data.root=DIR, the folder of images")
         if self.patient_folder == 0:
             raise ValueError("patient_folder counts from 1 below the root, or -1 above the file")
         if self.path_template and self.columns.path:

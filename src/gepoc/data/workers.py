@@ -6,9 +6,12 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from typing import Any, Self, TypeVar
 
 from tqdm import tqdm
+
+from gepoc.errors import GepocError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -45,7 +48,15 @@ class Workers:
             results = self._pool.map(function, items, chunksize=CHUNK)
         else:
             results = map(function, items)
-        yield from tqdm(results, description, len(items), leave=False, unit="file", disable=None)
+        try:
+            yield from tqdm(
+                results, description, len(items), leave=False, unit="file", disable=None
+            )
+        except BrokenExecutor as error:
+            raise GepocError(
+                "A process died while reading the images: it ran out of memory, or a corrupt file "
+                "crashed its decoder. Run again with LOKY_MAX_CPU_COUNT=2 to use less memory."
+            ) from error
 
 
 def _start_pool() -> Any:

@@ -1,0 +1,49 @@
+"""Draws a sample of the model's inputs, pixel for pixel, class by class."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from gepoc.data.cache import load_slices
+from gepoc.data.cohort import Cohort
+from gepoc.files import atomic
+
+TILES_PER_CLASS = 24
+TILES_ACROSS = 8
+CAPTION_HEIGHT = 18
+GAP = 4
+
+
+def write_contact_sheet(path: Path, cohort: Cohort, cache_dir: Path) -> None:
+    """Each tile is captioned with its slice's number, from 1. Three windows are red, green, blue."""
+    size = cohort.preprocessing.size
+    cell_width, cell_height = max(size, 48) + GAP, size + CAPTION_HEIGHT + GAP
+    samples = {name: _spread(cohort.slices["label"].to_numpy() == name) for name in cohort.classes}
+    heights = [
+        2 * CAPTION_HEIGHT + math.ceil(len(rows) / TILES_ACROSS) * cell_height
+        for rows in samples.values()
+    ]
+    sheet = Image.new("RGB", (GAP + TILES_ACROSS * cell_width, sum(heights)), "white")
+    pen, top = ImageDraw.Draw(sheet), 0
+    for (name, rows), height in zip(samples.items(), heights, strict=True):
+        title = f"{name}: {len(rows)} of {(cohort.slices['label'] == name).sum():,} slices"
+        pen.text((GAP, top + 2 * GAP), title, "black", ImageFont.load_default(CAPTION_HEIGHT))
+        inputs = load_slices(replace(cohort, slices=cohort.slices.iloc[rows]), cache_dir)
+        for position, (row, image) in enumerate(zip(rows, inputs, strict=True)):
+            down, across = divmod(position, TILES_ACROSS)
+            x, y = GAP + across * cell_width, top + 2 * CAPTION_HEIGHT + down * cell_height
+            channels = np.broadcast_to((image >> 8).astype(np.uint8), (3, size, size))
+            sheet.paste(Image.fromarray(np.dstack(list(channels))), (x, y))
+            pen.text((x, y + size + 1), str(row + 1), "black", ImageFont.load_default(13))
+        top += height
+    with atomic(path) as scratch:
+        sheet.save(scratch, "PNG")
+
+
+def _spread(in_class: np.ndarray) -> np.ndarray:
+    """Rows from all through the class, and so from as many patients as may be."""
+    rows = np.flatnonzero(in_class)
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), TILES_PER_CLASS)).round().astype(int)]

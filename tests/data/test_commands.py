@@ -1,0 +1,85 @@
+import shlex
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+from gepoc.cli import main
+from gepoc.data.cache import load_slices
+from gepoc.tables import read_table
+from tests.data.scans import build, overrides, write_classes, write_ct
+
+
+def run(command, root, output, *others):
+    return main([command, *overrides(root, f"output_dir='{output}'", *others)])
+
+
+def test_inspect_prints_the_cohort_and_shows_the_inputs(root, tmp_path, capsys):
+    (root / "yes/copy").write_bytes((root / "yes/yes0/1.dcm").read_bytes())
+    assert run("inspect", root, tmp_path / "out") == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "part 2 2 (1) 2 (1) 4 (2) all 6 (3) 6 (3) 12 (6)" in printed
+    assert "1 duplicate of another slice" in printed
+    assert "yes/copy" in printed
+    assert len(read_table(tmp_path / "out/inspected_slices.csv")) == 12
+    assert len(read_table(tmp_path / "out/left_out.csv")) == 1
+
+    sheet = np.asarray(Image.open(tmp_path / "out/contact_sheet.png").convert("L"))
+    tiles = np.lib.stride_tricks.sliding_window_view(sheet, (16, 16))
+    for image in load_slices(build(root), tmp_path / "cache"):
+        assert (tiles == image[0] >> 8).all(axis=(2, 3)).sum() == 1
+
+
+@pytest.mark.parametrize("others", [[], ["data.window=[lung,abdomen,brain]"], ["data.pairs=4"]])
+def test_converted_slices_read_back_to_the_same_inputs(tmp_path, capsys, others):
+    root, output = write_classes(tmp_path / "data", classes=["=a", "b"]), tmp_path / "PNG (new)"
+    others = [*others, "data.positive='=a'", "data.size=20"]
+    assert run("convert", root, output, *others) == 0
+    printed_overrides = shlex.split(capsys.readouterr().out.splitlines()[-1])[2:]
+    original, converted = build(root, *others), build(output, *printed_overrides)
+    assert converted.classes == original.classes == ("b", "=a")
+    assert converted.slices[["label", "group"]].equals(original.slices[["label", "group"]])
+    assert_array_equal(*(load_slices(c, tmp_path / "cache") for c in (converted, original)))
+
+
+def test_convert_carries_over_no_metadata(tmp_path):
+    root, output, key = tmp_path / "data", tmp_path / "out", tmp_path / "key.csv"
+    for label in ("no", "yes"):
+        write_ct(root / label / "Smith.dcm", PatientID="Smith42", PatientName="Smith^Jo")
+    assert run("convert", root, output, "data.size=227", "--key", str(key)) == 0
+    assert (output / "labels.csv").read_text().splitlines() == [
+        "path,patient,label",
+        "images/0000001.png,P00001,no",
+        "images/0000002.png,P00001,yes",
+    ]
+    with Image.open(output / "images/0000001.png") as image:
+        assert (image.mode, image.size, image.text) == ("I;16", (227, 227), {})
+    assert len(list(output.rglob("*"))) == 4
+    assert read_table(key)["source"].tolist() == ["no/Smith.dcm", "yes/Smith.dcm"]
+
+
+def test_convert_refuses_burned_in_text_unless_told(root, tmp_path, capsys):
+    write_ct(root / "yes/text", BurnedInAnnotation="YES")
+    assert run("convert", root, tmp_path / "out") == 1
+    assert "--allow-burned-in" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+    assert run("convert", root, tmp_path / "out", "--allow-burned-in") == 0
+
+
+def test_convert_restarts_but_never_overwrites(root, tmp_path, capsys):
+    output = tmp_path / "out"
+    write_ct(output / ".images.partial/left by a kill")
+    assert run("convert", root, output) == 0
+    assert len(list(output.glob("*/*"))) == 12
+    assert run("convert", root, output) == 1
+    assert "is not empty" in capsys.readouterr().err
+    assert run("convert", root, tmp_path / "new", "--key", str(tmp_path / "new/key.csv")) == 1
+    assert "outside output_dir" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["inspect", "convert"])
+def test_nothing_is_written_into_the_data(root, command, capsys):
+    assert run(command, root, root / "out") == 1
+    assert "inside data.root" in capsys.readouterr().err
+    assert not (root / "out").exists()
