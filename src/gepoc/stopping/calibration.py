@@ -1,12 +1,13 @@
 """The paper's simulation test, which picks G-EPOC's series for each number of finished folds."""
 
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from gepoc.stopping.coalitions import ALL_SERIES, CONFIDENCE, Series, coalition_range
+from gepoc.stopping.coalitions import ALL_SERIES, CONFIDENCE, Coalitions, Series
 from gepoc.stopping.counts import Floats, holds
 
 _SIMULATED_ITEMS = 100
@@ -42,20 +43,25 @@ def simulated_scores(folds: int) -> Floats:
     return np.round(_SIMULATED_ITEMS * (curve - curve[0]) / np.ptp(curve))
 
 
-def try_on_subsets(correct: Floats, total: Floats, finished: int, series: Series) -> Trial:
+def try_on_subsets(
+    correct: Floats, total: Floats, finished: int, candidates: Iterable[Series]
+) -> Iterator[Trial]:
     """Estimate one complete run's mean from every subset of `finished` folds."""
     subsets = np.array(list(combinations(range(len(correct)), finished)))
-    lower, upper = coalition_range(correct[subsets], total[subsets], series)
-    held = holds(lower, upper, float(np.mean(correct / total)))
-    if not held.any():
-        return Trial(series, 0.0)
-    low, high = float(lower[held].mean()), float(upper[held].mean())
-    return Trial(series, float(held.mean()), high - low, low, high)
+    coalitions = Coalitions(correct[subsets], total[subsets])
+    for series in candidates:
+        lower, upper = coalitions.range(series)
+        held = holds(lower, upper, float(np.mean(correct / total)))
+        if held.any():
+            low, high = float(lower[held].mean()), float(upper[held].mean())
+            yield Trial(series, float(held.mean()), high - low, low, high)
+        else:
+            yield Trial(series, 0.0)
 
 
 def try_all_series(folds: int, finished: int) -> list[Trial]:
     scores, items = simulated_scores(folds), np.full(folds, float(_SIMULATED_ITEMS))
-    return [try_on_subsets(scores, items, finished, series) for series in ALL_SERIES]
+    return list(try_on_subsets(scores, items, finished, ALL_SERIES))
 
 
 def select(trials: list[Trial]) -> Trial:
@@ -63,8 +69,8 @@ def select(trials: list[Trial]) -> Trial:
     return min((trial for trial in trials if trial.success > CONFIDENCE), key=lambda t: t.width)
 
 
-# What `select` picks for the last unfinished step of each K. A calibration takes seconds, so its
-# outcome is kept here; the tests repeat it for every K.
+# A calibration takes seconds, so what `select` picks is kept here; the tests repeat it for every
+# K. These are its picks for the last step, by K. The other steps are the same for all K.
 _LAST_SERIES = {
     7: Series("Poisson", "normal", True),
     8: Series("Poisson", "normal", False),

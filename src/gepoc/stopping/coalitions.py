@@ -1,10 +1,11 @@
 """G-EPOC's range (Noguchi et al. 2021): an interval for each coalition of folds, then two GLMs.
 
-The fits are written out, and tested against statsmodels, because a calibration needs some
-70,000 of them and because importing statsmodels takes longer than all else in `gepoc estimate`.
+The fits are written out, and tested against statsmodels, because a calibration needs tens of
+thousands of them, and importing statsmodels takes longer than all else in `gepoc estimate`.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,19 +34,31 @@ class Series(NamedTuple):
         return f"{self.primary}/{self.secondary}/{'wide' if self.wide else 'standard'}"
 
 
-def coalition_range(correct: Floats, total: Floats, series: Series) -> tuple[Floats, Floats]:
-    """The lower and upper limit for each row of runs x finished folds (two or more)."""
-    folds = correct.shape[1]
-    members = (np.arange(1, 2**folds) >> np.arange(folds)[:, None]) & 1
-    pooled_correct, pooled_total = correct @ members, total @ members
-    accuracy = pooled_correct / pooled_total
-    lower, upper = (
-        _read_glm(accuracy, limits, _FAMILIES[series.secondary])
-        for limits in _FAMILIES[series.primary].interval(pooled_correct, pooled_total)
-    )
-    values = np.concatenate([lower, upper]) if series.wide else np.stack([lower[1], upper[1]])
-    values = values.clip(0, 1).round(DECIMALS)
-    return values.min(axis=0), values.max(axis=0)
+class Coalitions:
+    """Every non-empty set of finished folds, pooled. Takes runs x folds (two or more)."""
+
+    def __init__(self, correct: Floats, total: Floats) -> None:
+        folds = correct.shape[1]
+        members = (np.arange(1, 2**folds) >> np.arange(folds)[:, None]) & 1
+        correct, total = correct @ members, total @ members
+
+        # Cached, because the 18 series share 3 sets of intervals and 9 pairs of fits.
+        @cache
+        def intervals(primary: str) -> tuple[Floats, Floats]:
+            return _FAMILIES[primary].interval(correct, total)
+
+        @cache
+        def fits(primary: str, secondary: str) -> Floats:
+            family = _FAMILIES[secondary]
+            return np.stack([_read_glm(correct / total, y, family) for y in intervals(primary)])
+
+        self._fits = fits
+
+    def range(self, series: Series) -> tuple[Floats, Floats]:
+        """The lower and upper limit of each run."""
+        fits = self._fits(series.primary, series.secondary).clip(0, 1).round(DECIMALS)
+        values = np.concatenate(fits) if series.wide else fits[:, 1]
+        return values.min(axis=0), values.max(axis=0)
 
 
 def _normal_interval(correct: Floats, total: Floats) -> tuple[Floats, Floats]:

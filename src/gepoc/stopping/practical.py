@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from gepoc.stopping.calibration import scheduled_series, try_on_subsets
-from gepoc.stopping.coalitions import CONFIDENCE, coalition_range
+from gepoc.stopping.coalitions import CONFIDENCE, Coalitions
 from gepoc.stopping.counts import Floats, Runs, holds
 from gepoc.stopping.replay import time_saved
 
@@ -28,7 +28,7 @@ def paper_tests(runs: Runs, finished: int, seconds: Floats | None = None) -> Pap
     folds = runs.finished
     series = scheduled_series(folds, finished)
     trials = [
-        try_on_subsets(correct, total, finished, series)
+        next(try_on_subsets(correct, total, finished, [series]))
         for correct, total in zip(runs.correct, runs.total, strict=True)
     ]
     limits = [(trial.width, trial.lower, trial.upper) for trial in trials if trial.success]
@@ -36,7 +36,7 @@ def paper_tests(runs: Runs, finished: int, seconds: Floats | None = None) -> Pap
 
     first = runs.first(finished)
     start = time.perf_counter()
-    midpoint = np.mean(coalition_range(first.correct, first.total, series), axis=0)
+    midpoint = np.mean(Coalitions(first.correct, first.total).range(series), axis=0)
     estimating = (time.perf_counter() - start) / len(midpoint)
     # The paper's reference for a midpoint is the t interval of all the folds.
     standard_error = runs.accuracy.std(axis=1, ddof=1) / np.sqrt(folds)

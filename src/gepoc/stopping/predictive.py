@@ -10,7 +10,7 @@ from scipy import special
 from gepoc.stopping.counts import DECIMALS, Floats, Runs
 
 # The prior on the correlation between two items of a fold: log-uniform, from next to none to 1.
-_CORRELATIONS = np.geomspace(1e-5, 1, 64)
+_CORRELATIONS = np.geomspace(1e-5, 1, 129)[1::2]  # the midpoints of 64 equal steps
 # A run stops when its folds agree, so at the stop the spread beyond binomial noise is too low on
 # average. Counting it this many times restores the coverage; benchmarks/stopping.py measures it.
 _STOPPING_ALLOWANCE = 2.5

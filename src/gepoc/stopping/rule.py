@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gepoc.errors import GepocError
 from gepoc.stopping.calibration import CALIBRATED_FOLDS, scheduled_series
-from gepoc.stopping.coalitions import CONFIDENCE, coalition_range
+from gepoc.stopping.coalitions import CONFIDENCE, Coalitions
 from gepoc.stopping.counts import DECIMALS, Floats, FoldCounts, Runs
 from gepoc.stopping.predictive import predictive_range
 
@@ -126,11 +126,14 @@ class StopRule:
         if runs.finished == self.folds:
             return runs.mean, runs.mean
         if self.method != "gepoc":
-            return predictive_range(runs, self.folds, self.confidence)
+            # A target is tested anew after every fold, and a stray range is the likeliest to
+            # pass. Each look gets half the risk, so that the whole run keeps within it.
+            confidence = self.confidence if self.target is None else (1 + self.confidence) / 2
+            return predictive_range(runs, self.folds, confidence)
         if runs.finished < self.first_stop:
             return np.zeros_like(runs.mean), np.ones_like(runs.mean)
         series = scheduled_series(self.folds, runs.finished)
-        return coalition_range(runs.correct, runs.total, series)
+        return Coalitions(runs.correct, runs.total).range(series)
 
     def stops(self, finished: int, lower: Floats, upper: Floats) -> NDArray[np.bool_]:
         """Which of these ranges end their run."""
