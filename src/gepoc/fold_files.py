@@ -32,7 +32,9 @@ def read_counts(path: Path) -> dict[str, list[FoldCounts]]:
         where = f"{path}, row {number}"
         key = {role: row[column] for role, column in keys.items()}
         _check_key(where, key)
-        fold = runs.setdefault(key.get("run", ""), {}).setdefault(key.get("fold", str(number)), {})
+        # `Fold 01` and `fold 1` are one fold.
+        label = re.sub(r"\d+", lambda digits: str(int(digits[0])), key.get("fold", str(number)))
+        fold = runs.setdefault(key.get("run", ""), {}).setdefault(label.casefold(), {})
         if key.get("patient", "") in fold:
             named = ", ".join(f"{role} {value}" for role, value in key.items())
             raise GepocError(

@@ -77,7 +77,7 @@ def test_estimate_reads_a_table(run, table, text):
 
 
 def test_estimate_reads_patients(run, table):
-    path = table("fold,Patient ID,correct,total\n1,a,9,9\n2,c,8,8\n1,b,0,7\n2,d,1,6\n")
+    path = table("fold,Patient ID,correct,total\n1,a,9,9\n2,c,8,8\n01,b,0,7\n2,d,1,6\n")
     printed = run("estimate", path, "--method", "predictive", "--json")
     patients = [[(9, 9), (0, 7)], [(8, 8), (1, 6)]]
     assert printed["lower"] == estimate([9, 9], [16, 14], 10, "predictive", patients=patients).lower

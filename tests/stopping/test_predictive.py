@@ -17,7 +17,7 @@ def predict(correct, items, folds=10, **options):
 
 
 def test_the_limits_solve_the_documented_equations():
-    accuracy, items, folds = np.array([108, 95, 118, 110]) / 125, 125, 10
+    accuracy, items, folds = np.array([88, 75, 98, 90]) / 125, 125, 10
     seen, mean = len(accuracy), accuracy.mean()
     pearson = np.sum((accuracy - mean) ** 2) / (mean * (1 - mean) / items)
     information = 1 - 1 / ((1 - mean) * items * seen)
@@ -35,9 +35,9 @@ def test_the_limits_solve_the_documented_equations():
         tail = averaged(lambda dispersion: stats.norm.sf(score / np.sqrt(2.5 * dispersion - 1.5)))
         return tail / averaged(lambda _: 1) - 0.025
 
-    result = predict([108, 95, 118, 110], items)
-    assert result.lower == pytest.approx(optimize.newton(chance_beyond, 0.75), abs=5e-4)
-    assert result.upper == pytest.approx(optimize.newton(chance_beyond, 0.92), abs=5e-4)
+    result = predict([88, 75, 98, 90], items)
+    assert result.lower == pytest.approx(optimize.newton(chance_beyond, 0.6), abs=5e-4)
+    assert result.upper == pytest.approx(optimize.newton(chance_beyond, 0.8), abs=5e-4)
 
 
 @given(st.lists(st.integers(0, 20), min_size=1, max_size=30), st.integers(2, 30))
