@@ -134,6 +134,12 @@ def test_anonymised_patients_must_come_from_elsewhere(tmp_path, patient):
         assert slices["group"].nunique() == 6
 
 
+def test_patient_ids_are_read_in_their_character_set(root):
+    for name, character_set in [("山田", "ISO_IR 192"), ("Müller", "ISO_IR 100")]:
+        write_ct(root / "no" / name, SpecificCharacterSet=character_set, PatientID=name)
+    assert {"山田", "Müller"} < set(build(root).slices["patient"])
+
+
 def test_pictures_need_a_patient_or_a_split_by_slice(root):
     Image.fromarray(noise("png")).save(root / "yes/yes0/3.png")
     with pytest.raises(GepocError, match=r"(?s)cv.group_by=slice.*yes/yes0/3.png"):

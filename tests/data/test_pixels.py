@@ -16,6 +16,7 @@ from gepoc.data.cache import load_slices
 from gepoc.data.settings import Preprocessing
 from tests.data.scans import build, configure, ct, item, noise, save, write_ct
 
+TINY = Preprocessing(windows=[(40, 400)], size=8)
 SIGNED = np.random.default_rng(0).integers(-1000, 2000, (32, 32), "i2")
 
 
@@ -196,6 +197,10 @@ def test_every_transfer_syntax_gives_the_same_hu(tmp_path, syntax):
     assert_array_equal(read_ct(path)[0], SIGNED)
     plain = write_in_syntax(tmp_path / "b", uid.ExplicitVRLittleEndian)
     assert_array_equal(model_input(path), model_input(plain))
+    assert (
+        len(build_unlabelled([path, plain], TINY, tmp_path / ".cache").slices["digest"].unique())
+        == 1
+    )
 
 
 def test_a_missing_decoder_is_named(root):

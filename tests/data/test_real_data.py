@@ -48,7 +48,7 @@ def test_ct_ich(real_data):
     assert len(cohort.slices) + cohort.left_out["not drawn (data.pairs)"] == 2501
     assert set(cohort.slices.groupby(["part", "label"]).size()) == {12, 13}
     with pytest.raises(GepocError, match="haemorrhage 318, no_haemorrhage 2,183"):
-        build_example("ct_ich", real_data, "data.pairs=374")
+        build_example("ct_ich", real_data, "data.pairs=3000")
 
 
 def test_unlabelled_series(real_data, tmp_path):

@@ -50,20 +50,21 @@ class Decoder:
         stamps = dict(zip(keys, slices["stamp"].tolist(), strict=True))
         with Memo(self._cache_dir, self._root, self._subject) as memo:
             known = {key: memo.get(f"{key[1]} {key[0]}", stamps[key]) for key in keys}
-            for key, digest in self.decode([key for key in keys if not known[key]]):
+            for key, digest in self.decode(slices[[not known[key] for key in keys]]):
                 known[key] = digest
                 if self._is_unchanged(key[0], stamps[key]):
                     memo.put(f"{key[1]} {key[0]}", stamps[key], digest)
         return [known[key] or "" for key in keys]
 
-    def decode(self, slices: list[tuple[str, int]]) -> Iterator[tuple[tuple[str, int], str]]:
+    def decode(self, slices: "pd.DataFrame") -> Iterator[tuple[tuple[str, int], str]]:
         """Decode each (path, frame), reading every file once, and yield it with its digest."""
         by_file: dict[str, list[int]] = {}
-        for path, frame in sorted(slices):
+        for path, frame in sorted(zip(slices["path"], slices["frame"], strict=True)):
             by_file.setdefault(path, []).append(frame)
-        tasks = list(by_file.items())
+        offsets = dict(zip(slices["path"], slices.get("pixel_tags_at", ()), strict=False))
+        tasks = [(path, frames, offsets.get(path, 0)) for path, frames in by_file.items()]
         results = self._workers.map(self._decode_file, tasks, "Decoding")
-        for (path, frames), result in zip(tasks, results, strict=True):
+        for (path, frames, _), result in zip(tasks, results, strict=True):
             if isinstance(result, str):
                 self.failures[path] = result
             else:
@@ -97,10 +98,9 @@ def load_slices(cohort: "Cohort", cache_dir: Path) -> np.ndarray:
         return missing
 
     if missing := fill(list(range(len(slices)))):
-        wanted = slices.iloc[missing]
         with Workers() as workers:
             decoder = Decoder(cohort.root, settings, cache_dir, workers)
-            list(decoder.decode(list(zip(wanted["path"], wanted["frame"], strict=True))))
+            list(decoder.decode(slices.iloc[missing]))
         # A file that has changed went into the cache under another digest.
         if missing := fill(missing):
             lines = [
@@ -118,17 +118,17 @@ def _key(digest: str, preprocessing: Preprocessing) -> str:
 
 
 def _decode_file(
-    root: Path, preprocessing: Preprocessing, cache: ArrayCache, task: tuple[str, list[int]]
+    root: Path, preprocessing: Preprocessing, cache: ArrayCache, task: tuple[str, list[int], int]
 ) -> list[str] | str:
     """The frames' digests, or what is wrong with the file."""
     # Imported here, so that a start with everything cached never loads pydicom.
     from gepoc.data.preprocessing import preprocess
     from gepoc.data.readers import read_frames
 
-    path, frames = task
+    path, frames, pixel_tags_at = task
     digests = []
     try:
-        for frame in read_frames(root / path, frames):
+        for frame in read_frames(root / path, frames, pixel_tags_at):
             digests.append(frame.digest())
             cache.put(_key(digests[-1], preprocessing), preprocess(frame, preprocessing))
     except GepocError as error:

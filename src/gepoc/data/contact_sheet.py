@@ -18,7 +18,7 @@ GAP = 4
 
 
 def write_contact_sheet(path: Path, cohort: Cohort, cache_dir: Path) -> None:
-    """Each tile is captioned with its slice's number, from 1. Three windows are red, green, blue."""
+    """Captions are the slices' numbers, from 1. Three windows are red, green, blue."""
     size = cohort.preprocessing.size
     cell_width, cell_height = max(size, 48) + GAP, size + CAPTION_HEIGHT + GAP
     samples = {name: _spread(cohort.slices["label"].to_numpy() == name) for name in cohort.classes}

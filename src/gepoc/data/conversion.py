@@ -26,7 +26,7 @@ def check_is_empty(folder: Path) -> None:
 
 
 def convert(cohort: Cohort, folder: Path, cache_dir: Path) -> pd.DataFrame:
-    """Fill the empty `folder`. Returns the key from each PNG to its source, which is not written."""
+    """Fill the empty `folder`. Returns, but does not write, the key from each PNG to its source."""
     slices, inputs = cohort.slices, load_slices(cohort, cache_dir)
     names = [f"{number:07d}.png" for number in range(1, len(slices) + 1)]
     # By group, since the tags that tie two ids to one person do not come along.

@@ -7,6 +7,9 @@ from typing import Any
 
 import pydicom
 from pydicom import Dataset, uid
+from pydicom.datadict import keyword_dict
+from pydicom.dataelem import RawDataElement
+from pydicom.filereader import read_dataset, read_partial
 from pydicom.multival import MultiValue
 from pydicom.pixels import get_decoder
 
@@ -20,19 +23,48 @@ SCREEN_TYPES = ("SCREEN SAVE", "DOSE", "CT_SOM5 PROT")
 # Spectral maps, such as iodine density, are stored as CT images.
 OTHER_UNITS = {"MGML", "Z_EFF", "ED", "EDW", "PCT", "OD"}
 NOT_CT = "DICOM image that is not CT"
+# The first of the tags that describe the pixels, and how it starts in a little-endian file.
+SAMPLES_PER_PIXEL, SAMPLES_PER_PIXEL_BYTES = 0x00280002, b"\x28\0\x02\0"
 
 
 def open_dicom(path: Path, *, pixels: bool) -> tuple[Dataset, int]:
     """The data set, and the number of bytes in the file that were not read."""
     with path.open("rb") as file:
         dataset = pydicom.dcmread(file, force=True, stop_before_pixels=not pixels)
-        unread = os.fstat(file.fileno()).st_size - file.tell()
+        return _with_syntax(dataset), os.fstat(file.fileno()).st_size - file.tell()
+
+
+def open_pixels(path: Path, pixel_tags_at: int) -> Dataset:
+    """Enough of the data set to decode it. Parsing the tags before would double the time."""
+    with path.open("rb") as file:
+        file.seek(pixel_tags_at)
+        if not pixel_tags_at or file.read(4) != SAMPLES_PER_PIXEL_BYTES:
+            return open_dicom(path, pixels=True)[0]
+        file.seek(0)
+        start = read_partial(file, stop_when=lambda *_: True, force=True)
+        file.seek(pixel_tags_at)
+        dataset = read_dataset(file, bool(start.original_encoding[0]), is_little_endian=True)
+    dataset.file_meta = start.file_meta
+    return _with_syntax(dataset)
+
+
+def _pixel_tags_at(dataset: Dataset) -> int:
+    # In the file's own order, so that no tag that decoding needs can lie before the result.
+    first = next((tag for tag in dataset.keys() if int(tag) >= SAMPLES_PER_PIXEL), None)  # noqa: SIM118
+    if first != SAMPLES_PER_PIXEL or dataset.file_meta.TransferSyntaxUID.is_deflated:
+        return 0
+    element = dataset.get_item(SAMPLES_PER_PIXEL)
+    value_at = element.value_tell if isinstance(element, RawDataElement) else element.file_tell
+    return value_at - 8 if value_at else 0
+
+
+def _with_syntax(dataset: Dataset) -> Dataset:
     if "TransferSyntaxUID" not in dataset.file_meta:
         # A bare data set cannot be compressed, and pydicom has seen how it is laid out.
         implicit, little = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
-    return dataset, unread
+    return dataset
 
 
 def read_header(path: Path) -> Header:
@@ -61,6 +93,7 @@ def read_header(path: Path) -> Header:
     thickness = _numbers(frame_tags(dataset, 0, "PixelMeasuresSequence"), "SliceThickness", 1)
     kernel = _text(frame_tags(dataset, 0, "CTReconstructionSequence"), "ConvolutionKernel")
     return header._replace(
+        pixel_tags_at=_pixel_tags_at(dataset),
         vendor=_text(dataset, "Manufacturer").upper().partition(" ")[0],
         thickness=f"{thickness[0]:.3g} mm" if thickness else "",
         kernel=kernel,
@@ -177,6 +210,14 @@ def _place(dataset: Dataset, frame: int) -> tuple[str, float | None]:
 
 
 def _values(dataset: Dataset, keyword: str) -> list[Any]:
+    """The values of a tag that is stored as text."""
+    element = dataset.get_item(keyword_dict[keyword])
+    if element is None:
+        return []
+    # pydicom's conversion takes ten times as long, and only other character sets need it.
+    raw = element.value
+    if isinstance(raw, bytes) and raw.isascii() and b"\x1b" not in raw:
+        return raw.decode().rstrip("\0 ").split("\\")
     value = dataset.get(keyword)
     return [] if value is None else list(value) if isinstance(value, MultiValue) else [value]
 

@@ -57,7 +57,9 @@ def _pixels(image: Image.Image, path: Path, frame: int) -> np.ndarray:
         pixels = np.asarray(image).astype(np.uint16)
         # Pillow inverts such a file at 8 bits only.
         return WHITE - pixels if tags.get(TIFF_PHOTOMETRIC) == WHITE_IS_ZERO else pixels
-    if 16 in tags.get(TIFF_BITS, ()) or (image.format == "PNG" and ";16" in str(image.tile)):
+    if 16 in tags.get(TIFF_BITS, ()) or (
+        image.format == "PNG" and ";16" in str(getattr(image, "tile", ""))
+    ):
         return _deep_colour(image, path, frame)
     upright = ImageOps.exif_transpose(image)
     return np.asarray(upright.convert("L" if image.mode == "L" else "RGB")) * np.uint16(257)

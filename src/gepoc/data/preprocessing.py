@@ -14,7 +14,7 @@ def preprocess(frame: Frame, settings: Preprocessing) -> np.ndarray:
     for channel, window in enumerate(settings.windows):
         if frame.in_hounsfield_units:
             image = _apply(window, frame.pixels)
-            background = _apply(window, np.float32([AIR_HU]))[0]
+            background = _apply(window, np.array([AIR_HU], np.float32))[0]
         else:
             image, background = _picture_channel(frame.pixels, channel, settings.channels), 0
         result[channel] = np.rint(background)

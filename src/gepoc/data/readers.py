@@ -56,13 +56,13 @@ def read_header(path: Path) -> Header:
         return Header(problem=str(error))
 
 
-def read_frames(path: Path, frames: Sequence[int]) -> Iterator[Frame]:
+def read_frames(path: Path, frames: Sequence[int], pixel_tags_at: int) -> Iterator[Frame]:
     """Decode the given frames. Errors leave it to the caller to name the file."""
     with _explained():
         if _format(path) == "picture":
             yield from pictures.decode(path, frames)
         else:
-            dataset, _ = dicom.open_dicom(path, pixels=True)
+            dataset = dicom.open_pixels(path, pixel_tags_at)
             dicom.check_decodable(dataset)
             yield from hounsfield.decode(dataset, frames)
 

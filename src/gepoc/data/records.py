@@ -26,6 +26,8 @@ class Header(NamedTuple):
     thickness: str = ""
     kernel: str = ""
     burned_in: bool = False
+    # Where in the file the tags that describe the pixels start; 0 if unknown.
+    pixel_tags_at: int = 0
     # Per frame: its instance number, its plane ("" if unknown) and its position along the normal.
     frames: tuple[tuple[int | None, str, float | None], ...] = ((None, "", None),)
 

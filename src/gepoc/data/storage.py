@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 from gepoc.files import atomic, digest
 
 # Part of every key. Raise it whenever reading or preprocessing gives other results.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 SAVE_EVERY_SECONDS = 60
 
 

@@ -20,6 +20,13 @@ Result = TypeVar("Result")
 FEWEST_FILES = 400
 MOST_WORKERS = 16
 CHUNK = 32
+WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Or glibc hands each slice's arrays back to the system, and page faults take half the time.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TOP_PAD_": str(2**25),
+}
 
 
 class Workers:
@@ -71,7 +78,7 @@ def _start_pool() -> Any:
         count,
         initializer=_follow_parent,
         initargs=(os.getpid(),),
-        env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        env=WORKER_ENVIRONMENT,
     )
 
 
