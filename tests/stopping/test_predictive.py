@@ -78,7 +78,14 @@ def test_patients_widen_the_range_as_far_as_they_cluster():
 
 @pytest.mark.parametrize(
     ("folds", "accuracy", "items", "noise"),
-    [(20, 0.85, 30, 0), (5, 0.99, 10, 0), (10, 0.5, 1000, 0), (10, 0.95, 30, 3), (10, 0.7, 100, 2)],
+    [
+        (20, 0.85, 30, 0),
+        (5, 0.99, 10, 0),
+        (10, 0.5, 1000, 0),
+        (10, 0.95, 30, 3),
+        (10, 0.7, 100, 2),
+        (20, 0.6, 1, 0),
+    ],
 )
 def test_coverage_at_the_stop_in_simulations(folds, accuracy, items, noise):
     runs = benchmark.simulate(600, folds, accuracy, items, benchmark.NOISES[noise])

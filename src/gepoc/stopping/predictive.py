@@ -14,16 +14,20 @@ _CORRELATIONS = np.geomspace(1e-5, 1, 129)[1::2]  # the midpoints of 64 equal st
 # A run stops when its folds agree, so at the stop the spread beyond binomial noise is too low on
 # average. Counting it this many times restores the coverage; benchmarks/stopping.py measures it.
 _STOPPING_ALLOWANCE = 2.5
+# Smaller folds (leave-one-out) have hardly any such spread to add to. They get half the risk.
+_TINY_FOLD = 4
 
 
 def predictive_range(runs: Runs, folds: int, confidence: float) -> tuple[Floats, Floats]:
     """The lower and upper limit of each run's mean over all `folds` folds."""
     seen, unseen, mean = runs.finished, folds - runs.finished, runs.mean
-    # Independent items per fold. The harmonic mean, because variances go with 1 / size.
-    items = np.maximum(1 / (1 / runs.total).mean(axis=1) / _design_effect(runs), 1)
+    # The harmonic mean, because variances go with 1 / size.
+    size = 1 / (1 / runs.total).mean(axis=1)
+    risk = np.where(size < _TINY_FOLD, 0.5, 1) * (1 - confidence)
+    items = np.maximum(size / _design_effect(runs), 1)
     dispersions = 1 + (items[:, None] - 1) * _CORRELATIONS
     scales = np.sqrt(1 + _STOPPING_ALLOWANCE * (dispersions - 1))
-    quantile = _mixture_quantile(_posterior(runs, items, dispersions), scales, confidence)
+    quantile = _mixture_quantile(_posterior(runs, items, dispersions), scales, risk)
 
     # Wilson's limits: the final means M with (mean - M)^2 = reach * M * (1 - M).
     reach = quantile**2 / items * unseen / (seen * folds)
@@ -62,9 +66,9 @@ def _posterior(runs: Runs, items: Floats, dispersions: Floats) -> Floats:
     return special.softmax(-information[:, None] * deviance / 2, axis=1)
 
 
-def _mixture_quantile(weights: Floats, scales: Floats, confidence: float) -> Floats:
-    """The q for which a mixture of centred normals holds `confidence` within -q to q."""
-    tail = (1 - confidence) / 2
+def _mixture_quantile(weights: Floats, scales: Floats, risk: Floats) -> Floats:
+    """The q for which a mixture of centred normals leaves `risk` outside -q to q."""
+    tail = risk / 2
     low, high = -special.ndtri(tail) * scales[:, [0, -1]].T
     for _ in range(20):
         middle = np.sqrt(low * high)
