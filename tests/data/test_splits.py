@@ -99,6 +99,14 @@ def test_two_ids_of_one_person_share_a_part(tmp_path, evidence):
         assert "counts as one patient" in cohort.warnings[0]
 
 
+def test_a_blank_slice_that_everyone_has_joins_nobody(root):
+    for number in range(3):
+        blank = np.zeros((16, 16), "u2")
+        write_ct(root / f"no/blank{number}", blank, PatientID=f"no{number}")
+    cohort = build(root)
+    assert (len(cohort.slices), cohort.slices["group"].nunique()) == (13, 6)
+
+
 @given(
     patients=st.lists(st.tuples(st.integers(0, 40), st.integers(0, 3)), min_size=8, max_size=25),
     folds=st.integers(3, 6),

@@ -28,7 +28,7 @@ USUAL_NAMES = {
 # The most specific one that the table has picks the slices.
 PICKERS = ("path", "uid", "series", "patient")
 NO_LABEL = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
-RANGE = re.compile(r"(\d+)(?:\.0)?(?:\s*(?:[-\u2010-\u2015\u2212]|to|\.\.)\s*(\d+)(?:\.0)?)?")
+RANGE = re.compile(r"(\d+)(?:\.0+)?(?:\s*(?:[-\u2010-\u2015\u2212]|to|\.\.)\s*(\d+)(?:\.0+)?)?")
 
 
 class Row(NamedTuple):
@@ -63,8 +63,7 @@ def read_labels(path: Path, data: DataSettings, findings: Findings) -> LabelTabl
 
     def column(role: str) -> pd.Series | None:
         name = find_column(table, named[role]) if role in named else _usual(table, role, named)
-        # A patient column with nothing in it leaves the patient to the files.
-        return None if name is None or (role == "patient" and not any(table[name])) else table[name]
+        return None if name is None else table[name]
 
     if data.path_template:
         picker, keys = "path", _fill_template(data.path_template, table, fields)
@@ -82,6 +81,8 @@ def read_labels(path: Path, data: DataSettings, findings: Findings) -> LabelTabl
 
     labels, patients = column("label"), column("patient")
     assert labels is not None
+    if patients is not None and not any(patients):
+        patients = None  # which leaves the patient to the files
     spans = _spans(column("slices"), column("first"), column("last"))
     if spans is None and picker in ("series", "patient"):
         _warn_of_unused_ranges(table, findings)

@@ -52,7 +52,7 @@ def group_patients(pool: pd.DataFrame, findings: Findings) -> pd.Series:
         name: re.sub(r"(?<!\d)0+(?=\d)", "", name.casefold()) for name in patients.unique()
     }
     links = _shared(patients, patients.map(spellings))
-    most = max(2, FILLER_SHARE * len(spellings))
+    most = _most_ids_of_one_person(len(spellings))
     for column in ("tag_patient", "study", "uid"):
         sets = _shared(patients, known[column])
         links += [names for names in sets if len(names) <= most]
@@ -73,12 +73,18 @@ def join_by_images(slices: pd.DataFrame, duplicates: pd.DataFrame, findings: Fin
     """The groups of `slices`, joined where decoding has shown one image under two patients."""
     met = pd.concat([slices, duplicates])
     met = met[met["patient"] != ""]
-    if links := _shared(met["group"], met["digest"]):
+    # An image that very many patients have, such as a blank one, says nothing about who they are.
+    most = _most_ids_of_one_person(met["group"].nunique())
+    if links := [names for names in _shared(met["group"], met["digest"]) if len(names) <= most]:
         findings.warnings.append(
             f"{len(set().union(*links))} patient ids share an identical image with another, and "
             "may be the same people. Each set counts as one patient."
         )
     return _merge(slices["group"], links)
+
+
+def _most_ids_of_one_person(ids: int) -> float:
+    return max(2, FILLER_SHARE * ids)
 
 
 def _shared(groups: pd.Series, values: pd.Series) -> list[set[str]]:
