@@ -136,9 +136,9 @@ def speed(scratch: Path, series: Path | None, count: int) -> None:
         shutil.rmtree(folder)
 
 
-def growth(scratch: Path, series: Path | None, counts: list[int]) -> None:
-    content = template(series, 64, scratch)
-    print("\nFiles of 64 x 64, kept at that size\n")
+def growth(scratch: Path, counts: list[int]) -> None:
+    content = template(None, 64, scratch)
+    print("\nPhantom files of 64 x 64, kept at that size\n")
     print("| Files | Slices used | First start (s) | Second start (s) | Peak memory (MB) |")
     print("| ---: | ---: | ---: | ---: | ---: |")
     for count in counts:
@@ -158,13 +158,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--short", action="store_true", help="a quick trial with few files")
     parser.add_argument(
-        "--series", type=Path, help="copy a real .dcm file from here, not the demo's phantom"
+        "--series", type=Path, help="time copies of a real .dcm from here, not the phantom"
     )
     args = parser.parse_args()
     print(f"{os.cpu_count()} cores, pydicom {pydicom.__version__}")
     with tempfile.TemporaryDirectory() as scratch:
         speed(Path(scratch), args.series, 600 if args.short else 3000)
-        growth(Path(scratch), args.series, [600, 1200] if args.short else [3000, 30_000])
+        growth(Path(scratch), [600, 1200] if args.short else [3000, 30_000])
 
 
 if __name__ == "__main__":
