@@ -52,7 +52,7 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ??? # chosen by the callback below
+    dir: auto # chosen by the callback below
     subdir: .
   callbacks:
     sweep:

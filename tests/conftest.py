@@ -1,8 +1,10 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from gepoc.data.demo import write_cohort
+from tests.support import PROJECT, gepoc, tiny
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
@@ -21,4 +23,33 @@ def real_data():
     """The folder of public data sets; see data/README.md."""
     if not os.environ.get("GEPOC_TEST_DATA"):
         pytest.skip("GEPOC_TEST_DATA is not set")
-    return Path(os.environ["GEPOC_TEST_DATA"]).resolve()
+    return PROJECT / os.environ["GEPOC_TEST_DATA"]
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """Class folders with two DICOM slices for each of 24 patients."""
+    root = tmp_path_factory.mktemp("phantoms")
+    write_cohort(root, patients=24, slices=2)
+    return root
+
+
+@pytest.fixture(scope="session")
+def reference_run(phantoms, tmp_path_factory, private_cache):
+    """An uninterrupted tiny run. Copy it before changing it."""
+    run = tmp_path_factory.mktemp("reference") / "run"
+    gepoc("train", *tiny(phantoms, run))
+    return run
+
+
+@pytest.fixture(autouse=True)
+def scratch_working_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA GPU")

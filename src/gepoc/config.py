@@ -4,11 +4,12 @@ import argparse
 import difflib
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
@@ -87,7 +88,9 @@ def short_errors() -> Iterator[None]:
 
 
 def _compose(overrides: Sequence[str]) -> DictConfig:
-    with hydra.initialize_config_module(CONFIG_PACKAGE, version_base="1.3"):
+    with ExitStack() as stack:
+        if not GlobalHydra.instance().is_initialized():  # it is, within a sweep
+            stack.enter_context(hydra.initialize_config_module(CONFIG_PACKAGE, version_base="1.3"))
         return hydra.compose(CONFIG_NAME, as_typed(overrides))
 
 
@@ -97,7 +100,7 @@ def _describe_invalid(problem: Any) -> str:
         return _describe_unknown(key)
     reason = problem["msg"].removeprefix("Value error, ")
     if isinstance(problem["input"], dict):
-        return f"{key}: {reason}"
+        return f"{key}: {reason}" if key else reason
     return f"{key}={problem['input']}: {reason}"
 
 

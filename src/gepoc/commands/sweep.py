@@ -33,7 +33,7 @@ class ChooseFolder(Callback):
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         hydra = config.hydra
-        if OmegaConf.is_missing(hydra.sweep, "dir"):
+        if hydra.sweep.dir == "auto":
             folder = RUNS / f"sweep-{digest(sorted(hydra.overrides.task))[:8]}"
             if not _names_each_job(config) and config.output_dir is not None:
                 folder = Path(str(config.output_dir)).expanduser()

@@ -18,16 +18,14 @@ from gepoc.config import CONFIG_NAME, CONFIG_PACKAGE, as_typed, short_errors, va
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     launch = uuid.uuid4().hex
+    single: list[DictConfig] = []
 
     @hydra.main(f"pkg://{CONFIG_PACKAGE}", CONFIG_NAME, version_base="1.3")
     def entry(composed: DictConfig) -> None:
         if HydraConfig.get().mode == RunMode.MULTIRUN:
             sweep.run_job(composed, launch)
         else:
-            config = validate(composed)
-            from gepoc.job import train  # only now, so that a typo does not wait for torch
-
-            train(config, sweep.RUNS)
+            single.append(composed)
 
     # Hydra reads sys.argv, and prints errors itself unless asked for them in full.
     with (
@@ -36,4 +34,10 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         short_errors(),
     ):
         entry()
+        # Outside Hydra's job, which would add lines of its own to an error.
+        configs = list(map(validate, single))
+    for config in configs:
+        from gepoc.job import train  # only now, so that a typo does not wait for torch
+
+        train(config, sweep.RUNS)
     sweep.finish(launch)

@@ -53,6 +53,8 @@ def measure(
             values[name][0],
             np.concatenate([chunk[name] for chunk in resampled]),
             behind[name],
+            # Summed over more than two classes, the Brier score runs to 2.
+            ceiling=2 if name == "brier" and probabilities.shape[1] > 2 else 1,
         )
         for name in UNDEFINED
     }
@@ -162,22 +164,24 @@ def _auc(positives: Any, negatives: Any, weights: np.ndarray) -> np.ndarray:
     return (above * beaten).sum(0) / (above.sum(0) * below.sum(0))
 
 
-def _with_interval(name: str, value: float, resampled: np.ndarray, patients: int) -> Figure:
+def _with_interval(
+    name: str, value: float, resampled: np.ndarray, patients: int, ceiling: int
+) -> Figure:
     if np.isnan(value):
         return {"value": None, "lower": None, "upper": None, "reason": UNDEFINED[name]}
     defined = resampled[~np.isnan(resampled)]
     if patients < 2 or len(defined) < (1 - MOST_UNDEFINED) * len(resampled):
         reason = "too few patients for an interval"
         return {"value": float(value), "lower": None, "upper": None, "reason": reason}
-    # Plain percentiles are too narrow for few patients: widen them as a t interval would be
-    # (Hesterberg's expanded percentile interval).
-    tail = (1 - CONFIDENCE) / 2
-    expanded = special.ndtr(
-        np.sqrt(patients / (patients - 1)) * special.stdtrit(patients - 1, tail)
-    )
-    lower, upper = np.quantile(defined, [expanded, 1 - expanded])
-    if name != "brier" and value in (0, 1):
+    tail, share = (1 - CONFIDENCE) / 2, value / ceiling
+    if 0 < share < 1:
+        # A t interval on the logit scale, from the resamples' spread. Their plain percentiles
+        # hold the truth too seldom when patients are few or the figure is high.
+        error = defined.std() / ceiling * np.sqrt(patients / (patients - 1))
+        reach = special.stdtrit(patients - 1, 1 - tail) * error / (share * (1 - share))
+        lower, upper = special.expit(special.logit(share) + np.array([-reach, reach]))
+    else:
         # No resample of a perfect score can differ from it. Use the exact binomial limit.
         limit = tail ** (1 / patients)
-        lower, upper = (limit, 1.0) if value == 1 else (0.0, 1 - limit)
-    return {"value": float(value), "lower": float(lower), "upper": float(upper)}
+        lower, upper = (limit, 1.0) if share >= 1 else (0.0, 1 - limit)
+    return {"value": float(value), "lower": float(ceiling * lower), "upper": float(ceiling * upper)}

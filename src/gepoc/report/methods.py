@@ -111,6 +111,6 @@ def _statistics(run: Run, results: Results) -> str:
     hardware = "; ".join(sorted({f"{f['device']}, {f['precision']}" for f in results["folds"]}))
     return (
         f"Other metrics pool the tested slices, with 95% intervals from {RESAMPLES:,} bootstrap "
-        f"resamples of {unit} (expanded percentile method). We used gepoc {run.versions['gepoc']} "
+        f"resamples of {unit} (t intervals on the logit scale). We used gepoc {run.versions['gepoc']} "
         f"with PyTorch {run.versions['torch']}{f' ({hardware})' if hardware else ''}."
     )

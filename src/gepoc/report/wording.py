@@ -54,7 +54,7 @@ def range_name(results: Results) -> str:
 def fold_line(results: Results, done: int) -> str:
     fold, planned = results["folds"][done - 1], results["planned_folds"]
     cells = [
-        f"fold {done:>{len(str(planned))}}/{planned}",
+        f"fold {done:>{len(str(planned))}}/{planned} (part {fold['fold']})",
         f"{percent(fold['accuracy']):>6} ({fold['correct']}/{fold['total']})",
         f"mean {percent(fold['running_mean'])}",
     ]

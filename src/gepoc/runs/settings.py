@@ -1,9 +1,9 @@
 """The whole typed config of a run."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from gepoc.data.settings import DataSettings, SplitSettings
 from gepoc.settings import Settings
@@ -48,6 +48,11 @@ class Config(Settings):
     @classmethod
     def _expand_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()
+
+    @model_validator(mode="after")
+    def _check_stop_rule(self) -> Self:
+        _ = self.stop_rule
+        return self
 
     @property
     def stop_rule(self) -> StopRule:

@@ -1,8 +1,8 @@
 """The `_target_` functions of the bundled model configs, and calling any such function."""
 
-import pkgutil
 import sys
 from collections import OrderedDict
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,9 @@ def build_backbone(model: ModelSettings, classes: int) -> nn.Module:
     # A user's own module may lie in the working folder, as with `python -m`.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+    module, _, function = model.target.rpartition(".")
     try:
-        backbone = pkgutil.resolve_name(model.target)(num_classes=classes, **model.options)
+        backbone = getattr(import_module(module), function)(num_classes=classes, **model.options)
     except (ImportError, AttributeError, TypeError, ValueError, RuntimeError) as error:
         raise GepocError(f"cannot build the model {model.target}: {error}") from error
     if not isinstance(backbone, nn.Module):

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models import AlexNet
 
+from gepoc.training import winograd
+
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -70,8 +72,9 @@ def _alexnet(net: AlexNet, normalise: Normalise) -> list[Stage]:
     """torchvision's AlexNet on its own parameters: the same function, with less arithmetic."""
     layers, dense = net.features, net.classifier
 
-    def chain(name: str, *modules: nn.Module) -> Stage:
-        return Stage(name, nn.Sequential(*modules), modules)
+    def convolution(name: str, conv: nn.Conv2d, *after: nn.Module) -> Stage:
+        rest = nn.Sequential(*after)
+        return Stage(name, lambda maps: rest(winograd.convolve(conv, maps)), [conv])
 
     def conv1(images: Tensor) -> Tensor:
         if images.shape[1] == 1:
@@ -86,13 +89,13 @@ def _alexnet(net: AlexNet, normalise: Normalise) -> list[Stage]:
     # Max-pooling commutes with ReLU, and pooling first leaves ReLU a quarter of the work.
     return [
         Stage("conv1", conv1, [layers[0]]),
-        chain("conv2", layers[3], layers[5], layers[4]),
-        chain("conv3", layers[6], layers[7]),
-        chain("conv4", layers[8], layers[9]),
-        chain("conv5", layers[10], layers[12], layers[11]),
+        convolution("conv2", layers[3], layers[5], layers[4]),
+        convolution("conv3", layers[6], layers[7]),
+        convolution("conv4", layers[8], layers[9]),
+        convolution("conv5", layers[10], layers[12], layers[11]),
         Stage("fc6", fc6, dense[:3]),
-        chain("fc7", *dense[3:6]),
-        chain("head", dense[6]),
+        Stage("fc7", dense[3:6], dense[3:6]),
+        Stage("head", dense[6], [dense[6]]),
     ]
 
 

@@ -24,10 +24,13 @@ def snapshot(tensors: Tensors) -> dict[str, Tensor]:
 
 def save_snapshot(path: Path, tensors: dict[str, Tensor], note: str = "") -> None:
     with atomic(path) as scratch:
+        scratch.touch()
+        usual_mode = scratch.stat().st_mode
         try:
             save_file(tensors, scratch, {"note": note})
         except SafetensorError as error:
             raise OSError(f"cannot write {path}: {error}") from error
+        scratch.chmod(usual_mode)  # safetensors makes its files unreadable to colleagues
 
 
 def copy_into(live: Tensors, source: Tensors) -> None:

@@ -1,0 +1,143 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pydicom
+import pytest
+from PIL import Image
+
+import gepoc as package
+from gepoc.data.demo import write_cohort
+from tests.support import failure, gepoc, results, table, tiny, with_model
+
+POSITIVE = "probability_appendicitis"
+
+
+@pytest.fixture(scope="module")
+def held_out_run(phantoms, tmp_path_factory):
+    run = tmp_path_factory.mktemp("held_out") / "run"
+    gepoc("train", *tiny(phantoms, run), "cv.holdout=0.25", "data.window=60/300")
+    return run
+
+
+@pytest.fixture
+def run(held_out_run, tmp_path):
+    return shutil.copytree(held_out_run, tmp_path / "run")
+
+
+@pytest.fixture
+def elsewhere(tmp_path):
+    write_cohort(tmp_path / "elsewhere", patients=6, slices=3, seed=1)
+    return tmp_path / "elsewhere"
+
+
+def assert_predict_repeats_the_held_out_test(run, phantoms):
+    tested = table(run / "test_predictions.csv")
+    again = package.predict(run, [phantoms / path for path in tested["path"]]).slices
+    assert sorted(again[POSITIVE]) == pytest.approx(sorted(tested[POSITIVE]), abs=1e-5)
+
+
+def test_held_out_patients_are_in_no_fold_and_meet_the_ensemble(phantoms, run):
+    tested = table(run / "test_predictions.csv")
+    assert tested["patient"].nunique() == 6
+    assert set(tested["patient"]).isdisjoint(table(run / "predictions.csv")["patient"])
+    accuracy = (tested["label"] == tested["prediction"]).mean()
+    assert results(run)["test"]["accuracy"]["value"] == pytest.approx(accuracy)
+    assert len(results(run)["final_model"]["members"]) == 4
+    assert_predict_repeats_the_held_out_test(run, phantoms)
+
+
+def test_a_refit_replaces_the_ensemble_and_outdates_its_external_test(phantoms, run, elsewhere):
+    gepoc("evaluate", run, f"data.root={elsewhere}")
+    ensemble = table(run / "test_predictions.csv")
+    gepoc(
+        "train", *tiny(phantoms, run), "cv.holdout=0.25", "data.window=60/300", "final_model=refit"
+    )
+
+    (member,) = results(run)["final_model"]["members"]
+    assert member.startswith("refit")
+    assert not table(run / "test_predictions.csv").equals(ensemble)
+    assert_predict_repeats_the_held_out_test(run, phantoms)
+    assert "External (earlier model)" in (run / "report.html").read_text()
+
+
+def test_an_external_set_gets_the_runs_preprocessing_and_its_own_column(run, elsewhere, capsys):
+    gepoc("evaluate", run, f"data.root={elsewhere}", "--name", "site B")
+
+    header = next(line for line in capsys.readouterr().out.splitlines() if "Pooled" in line)
+    for column in ("Validation", "Cross-validation", "Held-out test", "External: site B"):
+        assert column in header
+    scored = table(run / "external" / "site B.csv")
+    accuracy = results(run)["external"]["site B"]["accuracy"]["value"]
+    assert accuracy == pytest.approx((scored["label"] == scored["prediction"]).mean())
+    predicted = package.predict(run, elsewhere).slices
+    assert sorted(scored[POSITIVE]) == pytest.approx(sorted(predicted[POSITIVE]), abs=1e-5)
+
+    assert "run's own" in failure(capsys, "evaluate", run, f"data.root={elsewhere}", "data.size=64")
+    another = [f"data.root={elsewhere}", "data.pairs=2", "--name", "site B"]
+    assert "Choose a --name" in failure(capsys, "evaluate", run, *another)
+
+
+def test_an_external_set_may_share_no_image_even_under_a_new_identity(
+    phantoms, run, elsewhere, capsys
+):
+    image = pydicom.dcmread(next(phantoms.glob("control/*/1.dcm")))
+    image.PatientID, image.SOPInstanceUID = "stranger", pydicom.uid.generate_uid()
+    image.save_as(elsewhere / "control" / "copy.dcm")
+    message = failure(capsys, "evaluate", run, f"data.root={elsewhere}", "--ids-are-reused")
+    assert "control/copy.dcm" in message
+
+
+def test_shared_patient_ids_are_refused_unless_declared(run, elsewhere, capsys):
+    path = next(elsewhere.rglob("*.dcm"))
+    image = pydicom.dcmread(path)
+    image.PatientID = "SYNTHETIC-0-001"
+    image.save_as(path)
+    assert "--ids-are-reused" in failure(capsys, "evaluate", run, f"data.root={elsewhere}")
+    gepoc("evaluate", run, f"data.root={elsewhere}", "--ids-are-reused")
+    assert "other people" in (run / "report.html").read_text()
+
+
+def test_predict_writes_slices_in_anatomical_order_and_a_summary(run, elsewhere, capsys):
+    for path in list(elsewhere.rglob("2.dcm")):
+        path.rename(path.with_name("z"))
+    gepoc("predict", run, elsewhere)
+
+    slices, patients = table("scores.csv"), table("scores_patients.csv").set_index("patient")
+    assert slices["instance"].tolist() in ([1, 2, 3] * 6, [3, 2, 1] * 6)
+    by_patient = slices.groupby("patient")[POSITIVE]
+    assert patients[POSITIVE].to_dict() == pytest.approx(by_patient.mean().to_dict())
+    assert patients["highest_appendicitis"].to_dict() == by_patient.max().to_dict()
+    assert "--overwrite" in failure(capsys, "predict", run, elsewhere)
+
+
+def test_an_unfinished_run_has_no_model(run, elsewhere, capsys):
+    shutil.rmtree(run / "folds" / "fold-0")
+    assert "unfinished" in failure(capsys, "predict", run, elsewhere)
+
+
+@pytest.mark.parametrize("model", ["small_cnn", "alexnet"])
+def test_the_onnx_export_gives_the_same_probabilities(phantoms, run, tmp_path, model):
+    size = 32
+    if model == "alexnet":
+        run, size = tmp_path / "alexnet", 227
+        quick = ["model.weights=none", "model.freeze=all_but_last", "train.augment=false"]
+        overrides = [*with_model(tiny(phantoms, run), model), *quick, "data.window=60/300"]
+        gepoc("train", *overrides, "data.size=227", "data.pairs=8", "final_model=refit")
+    inputs = np.random.default_rng(0).integers(0, 2**16, (3, size, size), np.uint16) >> np.uint16(
+        [[[0]], [[1]], [[3]]]
+    )
+    for number, pixels in enumerate(inputs):
+        Image.fromarray(pixels).save(f"{number}.png")
+
+    gepoc("export", run)
+    session = onnxruntime.InferenceSession(run / "model.onnx")
+    (exported,) = session.run(None, {"images": (inputs[:, None] / 65535).astype(np.float32)})
+
+    expected = package.predict(run, sorted(Path().glob("*.png"))).slices.filter(like="probability_")
+    assert exported == pytest.approx(expected.to_numpy(), abs=1e-5)
+    about = json.loads(session.get_modelmeta().custom_metadata_map["gepoc"])
+    assert about == json.loads((run / "model.onnx.json").read_text())
+    assert (about["windows"], about["size"]) == ([{"level": 60, "width": 300}], size)

@@ -1,0 +1,68 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import failure, finish, gepoc, outcome, results, start, table, tiny
+
+
+def by_size(folder):
+    return {results(path.parent)["pairs"]: path.parent for path in folder.glob("*/run.json")}
+
+
+def test_a_sweep_survives_a_failing_job_and_ends_with_a_table(phantoms, capsys):
+    message = failure(capsys, "train", "-m", *tiny(phantoms), "data.pairs=12,500,20")
+    assert "1 of 3 jobs failed" in message
+
+    runs = by_size(Path("runs"))
+    (sweep,) = Path("runs").glob("sweep-*")
+    summary = table(sweep / "sweep.csv")
+    assert summary["slices_per_class"].tolist() == [12, 20]
+    assert summary["mean"].tolist() == [results(runs[n])["estimate"]["mean"] for n in (12, 20)]
+    assert (sweep / "figures" / "accuracy_by_size.pdf").exists()
+
+    small, large = (table(runs[n] / "splits.csv").set_index("path")["part"] for n in (12, 20))
+    assert small.equals(large[small.index])
+
+    gepoc("status", sweep)
+    assert capsys.readouterr().out.count("4/4") == 2
+    (sweep / "report.html").unlink()
+    gepoc("report", sweep)
+    assert "2 finished runs" in (sweep / "report.html").read_text()
+
+    gepoc("train", *tiny(phantoms), "data.pairs=12")  # a single run finds the sweep's
+    assert "resuming after fold 4" in capsys.readouterr().out
+
+
+def test_runs_with_other_settings_get_lines_of_their_own(phantoms, tmp_path):
+    gepoc("train", "-m", *tiny(phantoms), "seed=0,1", f"output_dir={tmp_path}/seed${{seed}}")
+    assert results(tmp_path / "seed1")["finished"]
+    gepoc("report", tmp_path)
+    assert table(tmp_path / "sweep.csv")["settings"].tolist() == ["seed=0", "seed=1"]
+
+
+def test_a_sweep_does_not_overwrite_a_single_run(phantoms, reference_run, tmp_path, capsys):
+    run = shutil.copytree(reference_run, tmp_path / "run")
+    assert "single run" in failure(capsys, "train", "-m", *tiny(phantoms, run), "seed=0,1")
+    assert (run / "report.html").read_text() == (reference_run / "report.html").read_text()
+
+
+def test_the_papers_preset_sweeps_without_being_told_to(phantoms, tmp_path):
+    gepoc("train", "experiment=gepoc_paper", *tiny(phantoms, tmp_path), "data.pairs=8,12")
+    assert [results(run)["group_by"] for run in by_size(tmp_path).values()] == ["slice"] * 2
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_sweep_runs_and_resumes_under_a_launcher(phantoms, tmp_path, launcher):
+    command = ["-m", f"hydra/launcher={launcher}", *tiny(phantoms, tmp_path), "data.pairs=12,20"]
+    finish(start(*command))
+    runs = by_size(tmp_path)
+    before = {size: outcome(run) for size, run in runs.items()}
+    lost = runs[20] / "folds" / f"fold-{results(runs[20])['folds'][-1]['fold']}"
+    shutil.rmtree(lost)
+    kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/folds/*/record.json")}
+
+    assert "Slices per class" in finish(start(*command))
+    assert lost.exists()
+    assert {size: outcome(run) for size, run in runs.items()} == before
+    assert {path: path.stat().st_mtime_ns for path in kept} == kept

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import torch
+
+import gepoc as package
+from gepoc.config import load
+from gepoc.training.device import choose_device, choose_precision
+from gepoc.training.fit import Trainer
+from gepoc.training.inputs import Inputs
+from gepoc.training.network import Network
+from tests.support import failure, gepoc, outcome, results, table, tiny, with_model
+
+
+@pytest.mark.parametrize(
+    ("cards", "asked", "chosen"),
+    [(0, "auto", "cpu"), (2, "auto", "cuda:0"), (2, "cuda:1", "cuda:1"), (2, "CPU", "cpu")],
+)
+def test_device_choice(monkeypatch, cards, asked, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cards > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
+    assert str(choose_device(asked)) == chosen
+
+
+@pytest.mark.parametrize(
+    ("major", "dtype"), [(6, torch.float32), (7, torch.float16), (9, torch.bfloat16)]
+)
+def test_precision_follows_the_card(monkeypatch, major, dtype):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
+    assert choose_precision("auto", torch.device("cuda", 0)) == dtype
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_mixed_precision_learns_much_as_full_precision(
+    phantoms, reference_run, tmp_path, precision
+):
+    gepoc("train", *tiny(phantoms, tmp_path), f"train.precision={precision}")
+    mixed, full = (results(run)["folds"][0] for run in (tmp_path, reference_run))
+    assert mixed["precision"] == precision
+    assert mixed["history"] != full["history"]
+    assert mixed["history"][-1]["training_loss"] < mixed["history"][0]["training_loss"]
+
+
+@pytest.mark.parametrize("model", ["alexnet", "small_cnn"])
+def test_no_tensor_of_a_step_is_left_on_the_host(model):
+    """The meta device refuses CPU operands and cannot be read, so a stray or a sync fails here."""
+    device = torch.device("meta")
+    network = Network(load([f"model={model}", "model.weights=none"]).model, 2).move_to(device)
+    inputs = Inputs(np.zeros((4, 1, 227, 227), np.uint16), device)
+    network(inputs[inputs.place(np.arange(4))]).sum().backward()
+    assert {parameter.grad.device for parameter in network.parameters()} == {device}
+
+
+def test_slices_keep_all_sixteen_bits():
+    inputs = Inputs(np.array([[0], [1], [32768], [65535]], np.uint16), torch.device("cpu"))
+    values = inputs[inputs.place(np.arange(4))].flatten() * 65535
+    assert values.round().tolist() == [0, 1, 32768, 65535]
+
+
+def test_running_out_of_memory_names_the_setting(phantoms, monkeypatch, capsys):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Trainer, "fit", exhausted)
+    assert "train.batch_size" in failure(capsys, "train", *tiny(phantoms))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "option", ["train.precision=auto", "train.precision=float16", "compute.compile=true"]
+)
+def test_cuda_trains_and_agrees_with_the_cpu(phantoms, tmp_path, option):
+    gepoc("train", *tiny(phantoms, tmp_path), "device=cuda", option)
+    history = results(tmp_path)["folds"][0]["history"]
+    assert history[-1]["training_loss"] < history[0]["training_loss"]
+    on_gpu, on_cpu = (package.predict(tmp_path, phantoms, d).slices for d in ("cuda", "cpu"))
+    assert on_gpu["probability_control"].to_numpy() == pytest.approx(
+        on_cpu["probability_control"], abs=0.01
+    )
+
+
+@pytest.mark.gpu
+def test_alexnet_repeats_in_deterministic_mode_and_fits_a_5_gb_card(phantoms, tmp_path):
+    torch.cuda.reset_peak_memory_stats()
+    for name in ("first", "second"):
+        gepoc(
+            "train",
+            *with_model(tiny(phantoms, tmp_path / name), "alexnet"),
+            *("model.weights=none", "data.size=227", "train.batch_size=32"),
+            *("train.learning_rate=1e-4", "device=cuda", "compute.deterministic=true"),
+        )
+    assert outcome(tmp_path / "first") == outcome(tmp_path / "second")
+    assert len(table(tmp_path / "first" / "predictions.csv")) == 48
+    assert torch.cuda.max_memory_reserved() < 4e9
+    assert torch.cuda.memory_allocated() < 2e8  # a sweep's next job gets the card back
