@@ -17,7 +17,7 @@ from statistics import mean, median
 from gepoc.data.demo import write_cohort
 
 PEERS = {"pytorch": "plain_pytorch.py", "monai": "monai_lightning.py"}
-TWO_FOLDS = ["stopping=predictive", "stopping.max_width=0.999"]
+FEWEST_FOLDS = ["stopping=predictive", "stopping.max_width=0.999"]
 
 
 @dataclass
@@ -80,7 +80,8 @@ def print_table(timings):
     }
     best = min((rows[name] for name in PEERS if name in rows), default=next(iter(rows.values())))
     print(
-        "| | Process | A fold | Folds | Epochs | Peak | Accuracy | Per fold | Folds saved | Sooner |"
+        "| | Process | A fold | Folds | Epochs | Peak | Accuracy "
+        "| Per fold | Folds saved | Sooner |"
     )
     print("| --- |" + " ---: |" * 9)
     for name, (seconds, fold, folds, epochs, peak, accuracy) in rows.items():
@@ -93,8 +94,8 @@ def print_table(timings):
 
 
 def same_work(overrides, peers, repeats, scratch):
-    """Two folds of every epoch, in alternating runs. The peers keep no cache between runs."""
-    overrides, timings = [*overrides, *TWO_FOLDS, "train.patience=null"], {}
+    """Three folds of every epoch, in alternating runs. The peers keep no cache between runs."""
+    overrides, timings = [*overrides, *FEWEST_FOLDS, "train.patience=null"], {}
     for repeat in range(repeats):
         for cache in ("cold", "warm"):
             folder = scratch / f"{cache}{repeat}"

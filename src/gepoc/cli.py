@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -36,6 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparsers.add_parser(name, help=summary, description=summary)
     command = parser.parse_args(arguments[:1]).command
 
+    # PyTorch's threads spin while they wait. With OpenMP's default, one busy core elsewhere on the
+    # machine can slow training many times over.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     log_to_console()
     try:
         module = import_module(f"gepoc.commands.{command}")

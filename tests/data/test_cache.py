@@ -13,7 +13,8 @@ from pandas.testing import assert_frame_equal
 
 from gepoc import GepocError
 from gepoc.data import readers, storage, workers
-from gepoc.data.cache import ArrayCache, load_slices
+from gepoc.data.cache import load_slices
+from gepoc.data.storage import ArrayCache
 from tests.data.scans import build, noise, write_classes, write_ct
 
 needs_two_cores = pytest.mark.skipif(os.cpu_count() < 2, reason="one core needs no workers")

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from gepoc.config import parse
+from gepoc.config import parse, quoted
 from gepoc.data import conversion
 from gepoc.data.assembly import build_cohort
 from gepoc.data.cohort import Cohort
@@ -51,17 +51,17 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
 
 def _train_command(cohort: Cohort, folder: Path) -> str:
-    def quoted(text: object) -> str:
+    def value(text: object) -> str:
         plain = re.fullmatch(r"[A-Za-z_/.][\w/.-]*", str(text), re.ASCII)
-        return str(text) if plain else "'" + str(text).replace("'", "\\'") + "'"
+        return str(text) if plain else quoted(str(text))
 
     windows = [f"{level:g}/{width:g}" for level, width in cohort.preprocessing.windows]
     overrides = [
-        f"data.root={quoted(folder)}",
-        f"data.labels={quoted(folder / conversion.LABELS)}",
+        f"data.root={value(folder)}",
+        f"data.labels={value(folder / conversion.LABELS)}",
         f"data.window={windows[0] if len(windows) == 1 else '[' + ','.join(windows) + ']'}",
         f"data.size={cohort.preprocessing.size}",
     ]
     if len(cohort.classes) == 2:
-        overrides.append(f"data.positive={quoted(cohort.classes[1])}")
+        overrides.append(f"data.positive={value(cohort.classes[1])}")
     return shlex.join(["gepoc", "train", *overrides])

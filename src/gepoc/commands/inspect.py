@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gepoc.config import parse
 from gepoc.data.assembly import build_cohort
-from gepoc.data.cohort import HOLDOUT, Cohort
+from gepoc.data.cohort import Cohort
 from gepoc.data.contact_sheet import write_contact_sheet
 from gepoc.data.demo import or_demo
 from gepoc.data.findings import MOST_EXAMPLES
@@ -28,10 +28,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     _print_duplicates(cohort)
 
     write_contact_sheet(folder / CONTACT_SHEET, cohort, config.cache_dir)
-    slices = cohort.slices[["path", "frame", "patient", "label", "part"]].assign(
-        frame=cohort.slices["frame"] + 1,
-        part=cohort.slices["part"].astype(object).replace(HOLDOUT, "holdout"),
-    )
+    slices = cohort.splits_table()
     slices.insert(0, "number", slices.index + 1)
     write_csv(folder / SLICES, slices)
     write_csv(folder / LEFT_OUT, cohort.left_out_files)

@@ -16,11 +16,8 @@ from gepoc.data.index import index_files
 from gepoc.data.pool import annotate, data_root, labelled_pool, usable
 from gepoc.data.settings import DataSettings, Preprocessing, SplitSettings
 from gepoc.data.shortcuts import shortcut_warnings
-from gepoc.data.summary import describe
 from gepoc.data.workers import Workers
 from gepoc.errors import GepocError
-
-__all__ = ["build_cohort", "build_external", "build_unlabelled", "describe"]
 
 # With problems already found, up to this many slices are still decoded to find the rest.
 QUICK_TO_DECODE = 5000

@@ -1,6 +1,5 @@
 """The slice cache. Entries go by content and preprocessing, so all runs and jobs share them."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -20,13 +19,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gepoc.data.cohort import Cohort
-
-__all__ = ["ArrayCache", "Decoder", "allocate", "default_cache_dir", "load_slices"]
-
-
-def default_cache_dir() -> Path:
-    """For callers that have no config, whose `cache_dir` has the same default."""
-    return Path(os.environ.get("GEPOC_CACHE") or "~/.cache/gepoc").expanduser()
 
 
 class Decoder:

@@ -40,3 +40,10 @@ class Cohort:
     warnings: tuple[str, ...] = ()
     # The `path`, `reason` and `same_as` behind `left_out`, for the user's eyes only.
     left_out_files: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def splits_table(self) -> pd.DataFrame:
+        """The slices as users see them: frames count from 1, and the holdout has its name."""
+        return self.slices[["path", "patient", "label"]].assign(
+            part=self.slices["part"].astype(object).replace(HOLDOUT, "holdout"),
+            frame=self.slices["frame"] + 1,
+        )

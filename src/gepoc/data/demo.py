@@ -64,7 +64,7 @@ def _abdomen(anatomy: np.random.Generator, level: np.random.Generator, swollen: 
     # The patient's right is the image's left. The two classes overlap in severity, so that
     # no model can be perfect.
     severity = anatomy.uniform(0.55, 1.0) if swollen else anatomy.uniform(0.0, 0.15)
-    if level.random() < 0.1:
+    if level.random() < 0.2:
         severity = level.uniform(0.2, 0.5)
     centre = (anatomy.uniform(-88, -72), anatomy.uniform(-12, 12))
     distance_squared = (x - centre[0]) ** 2 + (y - centre[1]) ** 2

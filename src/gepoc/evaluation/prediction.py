@@ -46,7 +46,7 @@ def predict(
 
 def _summarise(scored: Scored, predictions: pd.Series, patient_score: str) -> pd.DataFrame:
     # Slices of no known patient are never pooled: they may be of different people.
-    numbers, _ = pd.factorize(patient_numbers(scored.slices["patient"]))
+    numbers, _ = pd.factorize(patient_numbers(scored.slices))
     summary = scored.slices.groupby(numbers).agg(
         patient=("patient", "first"), first_path=("path", "first"), slices=("path", "size")
     )

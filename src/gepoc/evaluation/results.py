@@ -10,7 +10,7 @@ from gepoc.data.cohort import HOLDOUT
 from gepoc.evaluation.scored import Scored
 from gepoc.runs import layout
 from gepoc.runs.records import Record
-from gepoc.runs.run import Run
+from gepoc.runs.run import Run, patient_numbers
 from gepoc.tables import write_csv
 
 TEST_PREDICTIONS = "test_predictions.csv"
@@ -76,11 +76,6 @@ def run_warnings(run: Run) -> list[str]:
     found = []
     if run.is_synthetic:
         found.append("The cohort is synthetic: the figures say nothing about real patients.")
-    if run.config.cv.group_by == "slice":
-        found.append(
-            "Folds are split by slice, so patients overlap between training and testing. "
-            "Expect lower accuracy on new patients."
-        )
     # The last layer is always new.
     if not run.weights["loaded"]:
         found.append("Training started from random weights, not pretrained ones.")
@@ -93,7 +88,7 @@ def run_warnings(run: Run) -> list[str]:
 
 
 def count_patients(slices: pd.DataFrame) -> int | None:
-    return None if (slices["patient"] == "").any() else int(slices["patient"].nunique())
+    return None if (slices["patient"] == "").any() else len(set(patient_numbers(slices)))
 
 
 def _untested(run: Run, folds: list[Record]) -> pd.DataFrame:

@@ -36,14 +36,14 @@ class Scored:
         return class_numbers(self.slices["label"], self.classes)
 
     def slice_metrics(self, seed: int) -> dict[str, Any]:
-        patients = patient_numbers(self.slices["patient"])
+        patients = patient_numbers(self.slices)
         return measure(self.labels, self.probabilities, patients, seed)
 
     def metrics(self, seed: int, patient_score: str) -> dict[str, Any]:
         """By slice, and under `patient_level` by patient, where the patients are known."""
         patient_level = None
         if (self.slices["patient"] != "").all():
-            patients = patient_numbers(self.slices["patient"])
+            patients = patient_numbers(self.slices)
             labels, scores = by_patient(self.labels, self.probabilities, patients, patient_score)
             patient_level = measure(labels, scores, np.arange(len(labels)), seed)
             patient_level["aggregation"] = describe_aggregation(len(self.classes), patient_score)

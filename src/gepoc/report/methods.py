@@ -91,6 +91,8 @@ def _stopping(run: Run, results: Results) -> str:
         return f"So far {done} of the {rule.folds} folds have been run."
     target = f" or excluded {percent(rule.target)}" if rule.target else ""
     level = f" at {100 * rule.confidence:g}%" if rule.method == "predictive" else ""
+    if level and rule.target:
+        level += ", widened for testing a target"
     return (
         f"The {rule.folds}-fold mean accuracy was estimated after each fold by "
         f"{RULES[rule.method]}{level}. Cross-validation ended after {done} folds, when that range "
@@ -111,6 +113,7 @@ def _statistics(run: Run, results: Results) -> str:
     hardware = "; ".join(sorted({f"{f['device']}, {f['precision']}" for f in results["folds"]}))
     return (
         f"Other metrics pool the tested slices, with 95% intervals from {RESAMPLES:,} bootstrap "
-        f"resamples of {unit} (t intervals on the logit scale). We used gepoc {run.versions['gepoc']} "
+        f"resamples of {unit} (t intervals on the logit scale). "
+        f"We used gepoc {run.versions['gepoc']} "
         f"with PyTorch {run.versions['torch']}{f' ({hardware})' if hardware else ''}."
     )

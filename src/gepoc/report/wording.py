@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-METHOD_NAMES = {"gepoc": "G-EPOC", "predictive": "predictive"}
+from gepoc.stopping.rule import METHOD_NAMES
+
 METRIC_NAMES = {
     "accuracy": "Accuracy",
     "sensitivity": "Sensitivity",

@@ -44,7 +44,7 @@ def identify(
             "splits": digest(
                 [
                     slices[["digest", "part"]].to_numpy().tolist(),
-                    patient_numbers(slices["patient"]).tolist(),
+                    patient_numbers(slices).tolist(),
                 ]
             ),
             "layers": digest(shapes),

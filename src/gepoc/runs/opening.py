@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gepoc.data.assembly import build_cohort
 from gepoc.data.demo import or_demo
+from gepoc.data.pool import check_outside_data
 from gepoc.errors import GepocError
 from gepoc.files import PARTIAL_SUFFIX
 from gepoc.runs import layout
@@ -32,6 +33,7 @@ def open_run(config: Config, parent: Path) -> Iterator[tuple[Run, Network]]:
     if not config.executor.address:
         choose_device(config.device)
     data = or_demo(config.data, config.cache_dir)
+    check_outside_data(config.output_dir or parent, data)
     cohort = build_cohort(data, config.cv, config.seed, config.cache_dir)
     network = Network(config.model, len(cohort.classes), config.seed)
     network.check_fits(cohort.preprocessing.channels, cohort.preprocessing.size)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from gepoc.data.cohort import HOLDOUT, Cohort
+from gepoc.data.cohort import Cohort
 from gepoc.errors import GepocError
 from gepoc.files import write_text
 from gepoc.runs import layout
@@ -60,9 +60,7 @@ class Run:
             self.folder / layout.MANIFEST, about | {"config": config, "cohort": cohort}
         )
         write_text(self.folder / layout.CONFIG, yaml.safe_dump(config, sort_keys=False))
-        splits = self.cohort.slices[["path", "patient", "label", "part", "frame"]]
-        part = splits["part"].astype(object).where(splits["part"] != HOLDOUT, "holdout")
-        write_csv(self.folder / layout.SPLITS, splits.assign(part=part, frame=splits["frame"] + 1))
+        write_csv(self.folder / layout.SPLITS, self.cohort.splits_table())
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -70,7 +68,7 @@ class Run:
 
     @cached_property
     def patients(self) -> np.ndarray:
-        return patient_numbers(self.cohort.slices["patient"])
+        return patient_numbers(self.cohort.slices)
 
     @property
     def is_synthetic(self) -> bool:
@@ -88,10 +86,8 @@ class Run:
     def counts(self, record: Record) -> FoldCounts:
         rows = record.test.rows
         right = record.test.probabilities.argmax(1) == self.labels[rows]
-        if self.config.cv.group_by == "slice":
-            return FoldCounts(int(right.sum()), len(rows))
-        per_patient = pd.Series(right).groupby(self.patients[rows]).agg(["sum", "size"])
-        return FoldCounts.of_patients(list(map(tuple, per_patient.to_numpy().tolist())))
+        by_patient = self.config.cv.group_by == "patient"
+        return FoldCounts.of_hits(right, self.patients[rows] if by_patient else None)
 
     def needs_another_fold(self, folds: list[Record]) -> bool:
         if len(folds) in (0, self.config.cv.folds):
@@ -112,7 +108,7 @@ def class_numbers(labels: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
     return pd.Index(classes).get_indexer(labels).astype(np.int64)
 
 
-def patient_numbers(patients: pd.Series) -> np.ndarray:
-    """A number for each patient. A slice whose patient is unknown counts as one of its own."""
-    numbers, _ = pd.factorize(patients)
-    return np.where(patients == "", len(patients) + np.arange(len(patients)), numbers)
+def patient_numbers(slices: pd.DataFrame) -> np.ndarray:
+    """A number for each person. A slice whose patient is unknown counts as one of its own."""
+    numbers, _ = pd.factorize(slices["group" if "group" in slices else "patient"])
+    return np.where(slices["patient"] == "", len(slices) + np.arange(len(slices)), numbers)

@@ -24,6 +24,7 @@ def convolve(conv: nn.Conv2d, maps: Tensor) -> Tensor:
     batch, channels, height, size = maps.shape
     if (
         maps.device.type != "cpu"
+        or conv.bias is None
         or not height == size <= LARGEST_MAP
         or torch.is_autocast_enabled("cpu")
         or torch.compiler.is_compiling()  # exporting too: other runtimes have their own kernels
