@@ -44,8 +44,8 @@ compute:
   checkpoint_seconds: 120
 
 report:
-  patient_score: mean # mean or max of a patient's slice probabilities
-  images: true # show the most confident errors
+  patient_score: auto # mean or max of a patient's slices; auto: max if a patient has both labels
+  images: dicom # which errors the report may show: dicom, all (PNG and JPEG too) or none
 
 hydra:
   output_subdir: null

@@ -38,7 +38,7 @@ def imports(path):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize("part", LEVEL)
+@pytest.mark.parametrize("part", sorted(LEVEL))
 def test_imports_point_downward(part):
     paths = [*SOURCE.glob(f"{part}.py"), *SOURCE.glob(f"{part}/*.py")]
     assert paths

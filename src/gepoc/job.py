@@ -12,14 +12,14 @@ from gepoc.runs.loop import train_missing
 from gepoc.runs.opening import open_run
 from gepoc.runs.run import Run
 from gepoc.runs.settings import Config
-from gepoc.training.device import device_memory
+from gepoc.training.device import using_gpu
 
 log = logging.getLogger(__name__)
 
 
 def train(config: Config, parent: Path, on_open: Callable[[Path], None] = lambda _: None) -> None:
     """Run or resume `config`, in its `output_dir` or else in a folder under `parent`."""
-    with device_memory():
+    with using_gpu():
         _train(config, parent, on_open)
 
 

@@ -126,6 +126,11 @@ def test_a_range_that_picks_nothing(series, span, message):
         build_from(series, "patient,slices,label", [f"p0,{span},yes", "p1,,no"])
 
 
+def test_a_forgotten_range_does_not_label_the_whole_series(series):
+    with pytest.raises(GepocError, match="row 3: no range, unlike other rows"):
+        build_from(series, "patient,slices,label", ["p0,2-3,yes", "p1,,Yes", "p2,,no"])
+
+
 def test_a_range_needs_one_series(series):
     for number in range(3):
         tags = {"SeriesInstanceUID": f"1.2.{number}", "SeriesNumber": 7, "PatientID": f"p{number}"}

@@ -60,7 +60,7 @@ def test_a_refit_replaces_the_ensemble_and_outdates_its_external_test(phantoms, 
     assert member.startswith("refit")
     assert not table(run / "test_predictions.csv").equals(ensemble)
     assert_predict_repeats_the_held_out_test(run, phantoms)
-    assert "External (earlier model)" in (run / "report.html").read_text()
+    assert "External (outdated)" in (run / "report.html").read_text()
 
 
 def test_an_external_set_gets_the_runs_preprocessing_and_its_own_column(run, elsewhere, capsys):
@@ -98,6 +98,25 @@ def test_shared_patient_ids_are_refused_unless_declared(run, elsewhere, capsys):
     assert "--ids-are-reused" in failure(capsys, "evaluate", run, f"data.root={elsewhere}")
     gepoc("evaluate", run, f"data.root={elsewhere}", "--ids-are-reused")
     assert "other people" in (run / "report.html").read_text()
+
+
+def test_a_patient_is_recognised_by_tag_when_folders_name_the_ids(run, elsewhere, capsys):
+    path = next(elsewhere.rglob("*.dcm"))
+    image = pydicom.dcmread(path)
+    image.PatientID = "synthetic-0-1"
+    image.save_as(path)
+    message = failure(capsys, "evaluate", run, f"data.root={elsewhere}", "data.patient_folder=2")
+    assert path.parent.name in message
+
+
+def test_predict_scores_the_plane_that_the_run_was_trained_on(phantoms, tmp_path):
+    coronal = shutil.copytree(phantoms, tmp_path / "coronal")
+    for path in coronal.rglob("*.dcm"):
+        image = pydicom.dcmread(path)
+        image.ImageOrientationPatient = [1, 0, 0, 0, 0, -1]
+        image.save_as(path)
+    gepoc("train", *tiny(coronal, tmp_path / "run"), "data.plane=coronal")
+    assert len(package.predict(tmp_path / "run", coronal).slices) == 48
 
 
 def test_predict_writes_slices_in_anatomical_order_and_a_summary(run, elsewhere, capsys):

@@ -103,6 +103,22 @@ def test_resampling_patients_covers_near_95_percent_where_slices_would_not():
     assert simulated_coverage(60, patients=50, by_patient=False)["auc"] < 0.85
 
 
+def test_a_finding_on_some_slices_scores_its_patient_by_the_highest(phantoms, tmp_path):
+    rows = [
+        f"{path.relative_to(phantoms)},{path.parts[-3] if path.stem == '1' else 'control'}"
+        for path in phantoms.rglob("*.dcm")
+    ]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
+    gepoc("train", *tiny(phantoms, tmp_path / "run"), f"data.labels={tmp_path / 'labels.csv'}")
+
+    predictions = table(tmp_path / "run" / "predictions.csv")
+    labels, probabilities = arrays(predictions)
+    patients = predictions.assign(ill=labels, score=probabilities[:, 1]).groupby("patient")
+    ill, score = patients["ill"].max().to_numpy(), patients["score"].max().to_numpy()
+    stored = results(tmp_path / "run")["metrics"]["patient_level"]
+    assert_equal_to_scikit_learn(stored, ill, np.c_[1 - score, score])
+
+
 def test_imbalanced_classes_get_a_weighted_loss_and_a_baseline(phantoms, tmp_path):
     for name, keep in (("control", 12), ("appendicitis", 4)):
         (tmp_path / "data" / name).mkdir(parents=True)

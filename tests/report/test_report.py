@@ -73,3 +73,12 @@ def test_users_text_stays_text_and_burned_in_images_stay_out(phantoms, tmp_path)
     assert "image/png" not in page
     for path in run.glob("*.csv"):
         assert not re.search(r"(^|,)[=@]", path.read_text(), re.MULTILINE), path
+
+
+def test_pictures_are_shown_only_when_asked_for(phantoms, tmp_path):
+    gepoc("convert", f"data.root={phantoms}", "data.size=32", f"output_dir={tmp_path / 'png'}")
+    command = ["train", *tiny(tmp_path / "png", tmp_path / "run"), "data.labels=labels.csv"]
+    gepoc(*command)
+    assert "image/png" not in (tmp_path / "run" / "report.html").read_text()
+    gepoc(*command, "report.images=all")
+    assert "image/png" in (tmp_path / "run" / "report.html").read_text()

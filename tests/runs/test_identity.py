@@ -84,10 +84,12 @@ def test_other_pixels_or_labels_are_refused(phantoms, run, tmp_path, capsys):
     assert "the images differ" in failure(capsys, "train", *tiny(data, run))
 
 
-def test_someone_elses_files_are_not_overwritten(phantoms, tmp_path, capsys):
-    (tmp_path / "results.json").write_text("mine")
-    assert "results.json" in failure(capsys, "train", *tiny(phantoms, tmp_path))
-    assert (tmp_path / "results.json").read_text() == "mine"
+def test_someone_elses_files_are_not_overwritten(phantoms, reference_run, tmp_path, capsys):
+    for name in {path.name for path in reference_run.iterdir()} - {"run.json", ".lock"}:
+        (tmp_path / name).write_text("mine")
+        assert name in failure(capsys, "train", *tiny(phantoms, tmp_path))
+        assert (tmp_path / name).read_text() == "mine"
+        (tmp_path / name).unlink()
 
 
 def test_a_newer_format_is_refused(phantoms, run, capsys):

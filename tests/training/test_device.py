@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -56,12 +58,16 @@ def test_slices_keep_all_sixteen_bits():
     assert values.round().tolist() == [0, 1, 32768, 65535]
 
 
-def test_running_out_of_memory_names_the_setting(phantoms, monkeypatch, capsys):
-    def exhausted(*_):
-        raise torch.OutOfMemoryError
-
-    monkeypatch.setattr(Trainer, "fit", exhausted)
-    assert "train.batch_size" in failure(capsys, "train", *tiny(phantoms))
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [
+        (torch.OutOfMemoryError(), "train.batch_size"),
+        (RuntimeError("CUDA error: no kernel image is available for execution"), "CUDA 12.6"),
+    ],
+)
+def test_a_failing_gpu_gets_advice(phantoms, monkeypatch, capsys, error, advice):
+    monkeypatch.setattr(Trainer, "fit", Mock(side_effect=error))
+    assert advice in failure(capsys, "train", *tiny(phantoms))
 
 
 @pytest.mark.gpu

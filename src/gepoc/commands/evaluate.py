@@ -11,7 +11,7 @@ from gepoc.runs.run import Run
 
 # The run's own preprocessing and model apply, so no other override could have an effect.
 ALLOWED = ("data", "device", "seed", "cache_dir")
-FIXED = ("data.window", "data.size")
+FIXED = ("data.window", "data.size", "data.plane")
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
@@ -36,7 +36,9 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     from gepoc.evaluation.results import write_results
     from gepoc.report.run_report import write_run_report
     from gepoc.report.wording import metrics_table
+    from gepoc.training.device import keep_freed_memory
 
+    keep_freed_memory()
     with layout.exclusive(run.folder):
         print(describe(evaluate(run, config, args.name, args.ids_are_reused)))
         folds = run.folds()

@@ -32,7 +32,9 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
     from gepoc.evaluation.prediction import predict
     from gepoc.tables import write_csv
+    from gepoc.training.device import keep_freed_memory
 
+    keep_freed_memory()
     predictions = predict(args.run, args.paths, args.device)
     write_csv(args.output, predictions.slices)
     write_csv(by_patient, predictions.patients)

@@ -85,7 +85,11 @@ def finish(launch: str) -> None:
     if runs := list(dict.fromkeys(receipt["run"] for receipt in receipts if receipt["run"])):
         from gepoc.report.sweep_report import write_sweep_report
 
-        layout.write_stored(folder / layout.SWEEP, {"runs": runs})
+        if len(runs) < sum(bool(receipt["run"]) for receipt in receipts):
+            log.warning(
+                "some jobs differ in no setting that changes a fold, so they share a run and a "
+                "row. To compare stop rules, train with stopping=none and use `gepoc replay`"
+            )
         log.info("\n%s", write_sweep_report(folder, [folder / run for run in runs]))
         log.info("Sweep report: %s", folder / layout.REPORT)
     if failures := [f"\n  {r['job']}: {r['error']}" for r in receipts if r["error"]]:

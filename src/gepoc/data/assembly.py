@@ -177,7 +177,17 @@ def _cohort(
     findings: Findings,
 ) -> Cohort:
     extra = ["group", "label", "part"] if classes else ["series", "instance"]
-    columns = ["path", "frame", "patient", *extra, "digest", "uid", "burned_in"]
+    columns = [
+        "path",
+        "frame",
+        "patient",
+        *extra,
+        "digest",
+        "uid",
+        "study",
+        "tag_patient",
+        "burned_in",
+    ]
     table = slices[[name for name in columns if name in slices]].reset_index(drop=True)
     table = table.astype({name: object for name in ("patient", "label") if name in table})
     return Cohort(root, preprocessing, classes, table, **findings.for_cohort())

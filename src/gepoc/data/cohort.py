@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from gepoc.data.settings import Preprocessing
@@ -27,7 +28,8 @@ class Cohort:
     | `uid`       | SOPInstanceUID; empty for pictures                                 |
     | `burned_in` | Whether the file declares text in its pixels                       |
 
-    Unlabelled data has `series` and `instance` too.
+    `study` and `tag_patient` are the file's StudyInstanceUID and PatientID, whatever names the
+    patient. Unlabelled data has `series` and `instance` too.
     """
 
     root: Path
@@ -47,3 +49,17 @@ class Cohort:
             part=self.slices["part"].astype(object).replace(HOLDOUT, "holdout"),
             frame=self.slices["frame"] + 1,
         )
+
+
+def class_numbers(labels: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
+    return pd.Index(classes).get_indexer(labels).astype(np.int64)
+
+
+def patient_numbers(slices: pd.DataFrame) -> np.ndarray:
+    """A number for each person. A slice whose patient is unknown counts as one of its own."""
+    numbers, _ = pd.factorize(slices["group" if "group" in slices else "patient"])
+    return np.where(slices["patient"] == "", len(slices) + np.arange(len(slices)), numbers)
+
+
+def count_patients(slices: pd.DataFrame) -> int | None:
+    return None if (slices["patient"] == "").any() else len(set(patient_numbers(slices)))

@@ -106,6 +106,8 @@ def read_labels(path: Path, data: DataSettings, findings: Findings) -> LabelTabl
             faults.append(f"row {number}: {span!r} is no range of slices, such as 40-52")
         else:
             rows.append(Row(number, label, key, patient, ranges))
+    if spans and picker in ("series", "patient"):
+        faults += _forgotten_ranges(table.index.tolist(), labels.tolist(), spans)
     findings.problem(f"Complete or remove these rows of {path.name}:", faults)
     return LabelTable(path.name, named.get("label", str(labels.name)), picker, rows)
 
@@ -182,6 +184,17 @@ def _parse_ranges(text: str) -> tuple[tuple[int, int], ...] | None:
             return None
         ranges.append((int(match[1]), int(match[2] or match[1])))
     return tuple(ranges)
+
+
+def _forgotten_ranges(numbers: list[int], labels: list[str], spans: list[str]) -> list[str]:
+    """A blank among a class's ranges would give a finding's label to a whole series."""
+    rows = list(zip(numbers, map(class_key, labels), spans, strict=True))
+    ranged = {label for _, label, span in rows if _parse_ranges(span)}
+    return [
+        f"row {number}: no range, unlike other rows of its class; write all for every slice"
+        for number, label, span in rows
+        if not span and label in ranged
+    ]
 
 
 def _warn_of_unused_ranges(table: pd.DataFrame, findings: Findings) -> None:

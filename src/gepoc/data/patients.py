@@ -20,6 +20,11 @@ def patient_from_folder(path: str, level: int) -> str:
     return folders[level - 1 if level > 0 else level] if abs(level) <= len(folders) else ""
 
 
+def id_spelling(patient: str) -> str:
+    """What two spellings of one id share: spreadsheets drop leading zeros, and case varies."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", patient.casefold())
+
+
 def check_patients(pool: pd.DataFrame, findings: Findings) -> bool:
     """Whether the slices can be split by patient; notes the problem if not."""
     unknown = pool["path"][pool["patient"] == ""]
@@ -47,10 +52,7 @@ def group_patients(pool: pd.DataFrame, findings: Findings) -> pd.Series:
     """
     known = pool[pool["patient"] != ""]
     patients = known["patient"]
-    # Spreadsheets drop leading zeros, and people vary the case.
-    spellings = {
-        name: re.sub(r"(?<!\d)0+(?=\d)", "", name.casefold()) for name in patients.unique()
-    }
+    spellings = {name: id_spelling(name) for name in patients.unique()}
     links = _shared(patients, patients.map(spellings))
     most = _most_ids_of_one_person(len(spellings))
     for column in ("tag_patient", "study", "uid"):
@@ -60,6 +62,14 @@ def group_patients(pool: pd.DataFrame, findings: Findings) -> pd.Series:
             findings.warnings.append(
                 "Many patient ids share a StudyInstanceUID. Check that each id is one person."
             )
+    if several := len(
+        _shared(known["tag_patient"], patients.where(known["tag_patient"] != "", ""))
+    ):
+        findings.warnings.append(
+            f"{several} patient ids each cover files with several PatientIDs, and count as one "
+            "patient. If they are different people, as when each class's folders are numbered "
+            "from 1, take the patient from the DICOM tag."
+        )
     if links:
         findings.warnings.append(
             f"{len(set().union(*links))} patient ids share a PatientID, a study or an image with "

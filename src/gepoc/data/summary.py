@@ -2,14 +2,14 @@
 
 import pandas as pd
 
-from gepoc.data.cohort import HOLDOUT, Cohort
+from gepoc.data.cohort import HOLDOUT, Cohort, count_patients
 
 
 def describe(cohort: Cohort) -> str:
     """Counts, what was left out, and the warnings. It names no patient, UID or path."""
     slices, settings = cohort.slices, cohort.preprocessing
     known = (slices["patient"] != "").all()
-    whose = f"{slices['patient'].nunique():,} patients" if known else "unknown patients"
+    whose = f"{count_patients(slices):,} patients" if known else "unknown patients"
     windows = ", ".join(f"{level:g}/{width:g}" for level, width in settings.windows)
     lines = [f"{len(slices):,} slices of {whose}; {settings.size} x {settings.size}"]
     # Pictures have no UID, and come in a window of their own.
@@ -29,7 +29,7 @@ def describe(cohort: Cohort) -> str:
 
 def _counts(cohort: Cohort, with_patients: bool) -> str:
     def count(slices: pd.DataFrame) -> str:
-        patients = f" ({slices['patient'].nunique():,})" if with_patients else ""
+        patients = f" ({count_patients(slices):,})" if with_patients else ""
         return f"{len(slices):,}{patients}"
 
     def row(slices: pd.DataFrame) -> list[str]:

@@ -1,13 +1,15 @@
 """Tests a finished run's model on data from elsewhere."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from gepoc.data.assembly import build_external
 from gepoc.data.cache import load_slices
 from gepoc.data.cohort import Cohort
+from gepoc.data.patients import id_spelling
 from gepoc.errors import GepocError
-from gepoc.evaluation.final_model import members, score
+from gepoc.evaluation.final_model import input_warnings, members, score
 from gepoc.evaluation.scored import Scored
 from gepoc.files import digest
 from gepoc.runs import layout
@@ -23,10 +25,8 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
     if not re.fullmatch(r"\w[\w -]*", name):
         raise GepocError(f"--name {name}: use letters, digits, spaces, - and _")
     final_model = [member.folder.name for member in members(run)]
-    own = run.cohort
-    cohort = build_external(
-        config.data, own.classes, own.preprocessing, config.seed, config.cache_dir
-    )
+    own, data = run.cohort, config.data.model_copy(update={"plane": run.config.data.plane})
+    cohort = build_external(data, own.classes, own.preprocessing, config.seed, config.cache_dir)
     _refuse_overlap(own, cohort, ids_are_reused)
     path = run.folder / layout.EXTERNAL / f"{name}.json"
     images = digest(sorted(cohort.slices["digest"]))
@@ -35,18 +35,21 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
     probabilities = score(run, load_slices(cohort, config.cache_dir), config.device)
     scored = Scored(own.classes, cohort.slices, probabilities)
     write_csv(path.with_suffix(".csv"), scored.table(["path", "patient", "label"]))
-    warnings = list(cohort.warnings)
+    warnings = input_warnings(run, cohort)
     if ids_are_reused:
         warnings.append(
             "Patient ids shared with the run's cohort were declared to be other people."
         )
     if (cohort.slices["patient"] == "").any() or (own.slices["patient"] == "").any():
         warnings.append("Patients are unknown, so only the images were checked for overlap.")
-    about = {"members": final_model, "images": images, "warnings": warnings}
-    layout.write_stored(
-        path, scored.metrics(run.config.seed, run.config.report.patient_score) | about
-    )
-    return cohort
+    about = {
+        "members": final_model,
+        "patient_score": run.patient_score,
+        "images": images,
+        "warnings": warnings,
+    }
+    layout.write_stored(path, scored.metrics(run.config.seed, run.patient_score) | about)
+    return replace(cohort, warnings=tuple(warnings))
 
 
 def _refuse_overlap(own: Cohort, external: Cohort, ids_are_reused: bool) -> None:
@@ -59,14 +62,15 @@ def _refuse_overlap(own: Cohort, external: Cohort, ids_are_reused: bool) -> None
             f"{', '.join(images[:EXAMPLES])}. Remove their patients from the external set"
         )
 
-    def spelling(patient: str) -> str:
-        return patient.casefold().lstrip("0") or patient  # a spreadsheet makes 7 of 007
-
-    known = set(map(spelling, ours["patient"])) - {""}
-    shared = sorted({patient for patient in theirs["patient"] if spelling(patient) in known})
+    # The files' own PatientID too: the run may have taken its ids from folders or a table.
+    known = set(map(id_spelling, {*ours["patient"], *ours["tag_patient"]})) - {""}
+    same_person = theirs["study"].isin(set(ours["study"]) - {""})
+    for column in ("patient", "tag_patient"):
+        same_person |= theirs[column].map(id_spelling).isin(known)
+    shared = sorted(set(theirs["patient"][same_person]))
     if shared and not ids_are_reused:
         raise GepocError(
-            f"{len(shared)} external patients are in the run's own cohort, such as "
+            f"{len(shared)} external patients are in the run's own cohort, by id or study, such as "
             f"{', '.join(shared[:EXAMPLES])}. Remove them, or, if another site gave the same ids "
             "to other people, add --ids-are-reused"
         )

@@ -7,11 +7,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from tqdm import tqdm
 
+from gepoc.data.cohort import Cohort
 from gepoc.errors import GepocError
 from gepoc.runs import layout
 from gepoc.runs.records import WEIGHTS, Record
 from gepoc.runs.run import Run
-from gepoc.training.device import choose_device, device_memory, prepare_process
+from gepoc.training.device import choose_device, using_gpu
 from gepoc.training.inputs import Inputs
 from gepoc.training.network import Network, to_probabilities
 from gepoc.training.tensors import Tensors, copy_into
@@ -39,15 +40,24 @@ def load_member(network: Network, member: Record) -> Network:
 def score(run: Run, slices: np.ndarray, device_name: str) -> np.ndarray:
     """Class probabilities for preprocessed slices."""
     device = choose_device(device_name)
-    prepare_process(run.config.compute.model_copy(update={"threads": None}), device)
     rows, batch_size = np.arange(len(slices)), 2 * run.config.train.batch_size
-    with device_memory():
+    with using_gpu():
         inputs, network = Inputs(slices, device), new_network(run).move_to(device)
         votes = [
             to_probabilities(inputs.map(load_member(network, member), rows, batch_size))
             for member in tqdm(members(run), "scoring", unit="network", leave=False, disable=None)
         ]
     return np.mean(votes, axis=0)
+
+
+def input_warnings(run: Run, cohort: Cohort) -> list[str]:
+    """The cohort's own, and whether the run's model may never have seen such a grey scale."""
+    trained_on, given = (set(each.slices["uid"] != "") for each in (run.cohort, cohort))
+    mismatch = (
+        "DICOM and pictures meet here: the model was trained on one and is given the other. The "
+        "scores hold only if the pictures were saved in the run's data.window."
+    )
+    return [*cohort.warnings, *([mismatch] if given - trained_on else [])]
 
 
 def _load(live: Tensors, path: Path) -> None:

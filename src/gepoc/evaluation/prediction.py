@@ -9,10 +9,11 @@ import pandas as pd
 
 from gepoc.data.assembly import build_unlabelled
 from gepoc.data.cache import load_slices
-from gepoc.evaluation.final_model import members, score
+from gepoc.data.cohort import patient_numbers
+from gepoc.evaluation.final_model import input_warnings, members, score
 from gepoc.evaluation.metrics import patient_probabilities
 from gepoc.evaluation.scored import Scored, prediction_columns
-from gepoc.runs.run import Run, patient_numbers
+from gepoc.runs.run import Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +33,18 @@ def predict(
     paths = [paths] if isinstance(paths, str | Path) else paths
     with TemporaryDirectory() as scratch:  # these slices are seen once, so none is kept
         cohort = build_unlabelled(
-            list(map(Path, paths)), stored.cohort.preprocessing, Path(scratch)
+            list(map(Path, paths)),
+            stored.cohort.preprocessing,
+            Path(scratch),
+            plane=stored.config.data.plane,
         )
         probabilities = score(stored, load_slices(cohort, Path(scratch)), device)
     scored = Scored(stored.cohort.classes, cohort.slices, probabilities)
-    warnings = list(cohort.warnings)
+    warnings = input_warnings(stored, cohort)
     if seen := int(cohort.slices["digest"].isin(stored.cohort.slices["digest"]).sum()):
         warnings.append(f"{seen} of these slices are in the run's own cohort.")
     slices = scored.table(["path", "patient", "series", "instance"])
-    patients = _summarise(scored, slices["prediction"], stored.config.report.patient_score)
+    patients = _summarise(scored, slices["prediction"], stored.patient_score)
     return Predictions(slices, patients, cohort.left_out, tuple(warnings))
 
 

@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gepoc.data.cohort import HOLDOUT
+from gepoc.data.cohort import HOLDOUT, count_patients
 from gepoc.evaluation.scored import Scored
 from gepoc.runs import layout
 from gepoc.runs.records import Record
-from gepoc.runs.run import Run, patient_numbers
+from gepoc.runs.run import Run
 from gepoc.tables import write_csv
-
-TEST_PREDICTIONS = "test_predictions.csv"
-UNTESTED = "untested.csv"
 
 Results = dict[str, Any]
 
@@ -28,11 +25,13 @@ def write_results(run: Run, folds: list[Record]) -> Results:
             run.folder / layout.PREDICTIONS, tested.table(["path", "patient", "fold", "label"])
         )
     if held_out := Scored.held_out(run, run.final_model(folds)):
-        write_csv(run.folder / TEST_PREDICTIONS, held_out.table(["path", "patient", "label"]))
+        write_csv(
+            run.folder / layout.TEST_PREDICTIONS, held_out.table(["path", "patient", "label"])
+        )
     else:
-        (run.folder / TEST_PREDICTIONS).unlink(missing_ok=True)  # of an earlier final model
+        (run.folder / layout.TEST_PREDICTIONS).unlink(missing_ok=True)  # of an earlier final model
     untested = _untested(run, folds).groupby(["patient", "part"]).size()
-    write_csv(run.folder / UNTESTED, untested.reset_index(name="slices"))
+    write_csv(run.folder / layout.UNTESTED, untested.reset_index(name="slices"))
     layout.write_stored(run.folder / layout.RESULTS, results)
     return results
 
@@ -63,7 +62,7 @@ def compute_results(run: Run, folds: list[Record]) -> Results:
         "untested": {"slices": len(untested), "patients": count_patients(untested)},
         **_metrics(run, folds, final_model),
         "weights": run.weights,
-        "versions": run.versions,
+        "versions": _versions(folds + final_model),
         "timings": {
             "training_seconds": sum(seconds),
             "saved_seconds": skipped * float(np.mean(seconds)) if skipped else 0.0,
@@ -87,8 +86,10 @@ def run_warnings(run: Run) -> list[str]:
     return found
 
 
-def count_patients(slices: pd.DataFrame) -> int | None:
-    return None if (slices["patient"] == "").any() else len(set(patient_numbers(slices)))
+def _versions(records: list[Record]) -> dict[str, str]:
+    """Those that trained the folds; several, if the run was resumed after an upgrade."""
+    used = pd.DataFrame([record.training.versions for record in records])
+    return {str(name): " and ".join(column.dropna().unique()) for name, column in used.items()}
 
 
 def _untested(run: Run, folds: list[Record]) -> pd.DataFrame:
@@ -119,7 +120,7 @@ def _fold_entries(run: Run, folds: list[Record]) -> list[dict[str, Any]]:
                 for method, estimate in run.config.stop_rule.compare(counts[:done]).items()
             },
             "patients": count.patients,
-            **vars(record.training),
+            **{key: value for key, value in vars(record.training).items() if key != "versions"},
         }
         for done, (record, count) in enumerate(zip(folds, counts, strict=True), 1)
     ]
@@ -144,7 +145,7 @@ def _first_stops(run: Run, entries: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _metrics(run: Run, folds: list[Record], final_model: list[Record]) -> dict[str, Any]:
-    seed, patient_score = run.config.seed, run.config.report.patient_score
+    seed, patient_score = run.config.seed, run.patient_score
     members = [member.folder.name for member in final_model]
     sets: dict[str, Any] = {"metrics": None, "validation": None, "test": None}
     if folds:
@@ -163,7 +164,10 @@ def _metrics(run: Run, folds: list[Record], final_model: list[Record]) -> dict[s
         for path in sorted((run.folder / layout.EXTERNAL).glob("*.json"))
     }
     for stored in external.values():
-        stored["outdated"] = stored["members"] != members
+        stored["outdated"] = (stored["members"], stored["patient_score"]) != (
+            members,
+            patient_score,
+        )
     return sets | {
         "external": external,
         "final_model": {"kind": run.config.final_model, "members": members},

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from gepoc.data.cohort import class_numbers, patient_numbers
 from gepoc.evaluation.metrics import by_patient, describe_aggregation, measure
 from gepoc.runs.records import Record, Scores
-from gepoc.runs.run import Run, class_numbers, patient_numbers
+from gepoc.runs.run import Run
 
 
 @dataclass(frozen=True, eq=False)

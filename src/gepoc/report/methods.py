@@ -1,8 +1,7 @@
 """A methods paragraph, filled in from what a run really did."""
 
-from gepoc.data.cohort import HOLDOUT
+from gepoc.data.cohort import HOLDOUT, count_patients
 from gepoc.evaluation.metrics import RESAMPLES
-from gepoc.evaluation.results import count_patients
 from gepoc.report.wording import Results, percent
 from gepoc.runs.run import Run
 
@@ -51,8 +50,9 @@ def _splits(run: Run, results: Results) -> str:
 
 def _model(run: Run, results: Results) -> str:
     weights, title = run.weights, run.config.model.title
+    is_torchvision = run.config.model.target.startswith("torchvision.")
     start = {
-        "imagenet": "ImageNet-pretrained weights",
+        "imagenet": "ImageNet weights" if is_torchvision else "timm's pretrained weights",
         "file": "pretrained weights from a file",
         "none": "random weights",
     }[weights["source"]]
@@ -109,11 +109,13 @@ def _final_model(run: Run, results: Results) -> str:
 
 
 def _statistics(run: Run, results: Results) -> str:
+    if not results["folds"]:
+        return ""
     unit = "patients" if count_patients(run.cohort.slices) else "slices"
     hardware = "; ".join(sorted({f"{f['device']}, {f['precision']}" for f in results["folds"]}))
     return (
         f"Other metrics pool the tested slices, with 95% intervals from {RESAMPLES:,} bootstrap "
         f"resamples of {unit} (t intervals on the logit scale). "
-        f"We used gepoc {run.versions['gepoc']} "
-        f"with PyTorch {run.versions['torch']}{f' ({hardware})' if hardware else ''}."
+        f"We used gepoc {results['versions']['gepoc']} "
+        f"with PyTorch {results['versions']['torch']} ({hardware})."
     )

@@ -14,7 +14,6 @@ from gepoc.runs.records import Record
 from gepoc.runs.run import Run
 from gepoc.tables import write_csv
 
-KEY = "cases.csv"
 SHOWN = 4  # no more than a fold keeps, or a more confident error could be missed
 HEAT_OPACITY = 0.55
 
@@ -29,17 +28,21 @@ class Case:
 
 
 def gallery(run: Run, folds: list[Record]) -> list[Case]:
+    # Pictures exported from a viewer often carry a name in a corner, and never declare it.
+    is_dicom = (run.cohort.slices["uid"] != "").to_numpy()
+    images = run.config.report.images
     candidates = [
         (record.test.probabilities[record.test.rows == row][0], row, image, heat)
         for record in folds
         for row, image, heat in zip(*vars(record.mistakes).values(), strict=True)
+        if images == "all" or (images == "dicom" and is_dicom[row])
     ]
     candidates.sort(key=lambda candidate: -candidate[0].max())
-    shown = candidates[: SHOWN if run.config.report.images else 0]
+    shown = candidates[:SHOWN]
 
     key = run.cohort.slices.iloc[[row for _, row, _, _ in shown]]
     key = key.assign(case=range(1, len(key) + 1), frame=key["frame"] + 1)
-    write_csv(run.folder / KEY, key[["case", "path", "frame", "patient", "label"]])
+    write_csv(run.folder / layout.CASE_KEY, key[["case", "path", "frame", "patient", "label"]])
     for earlier in (run.folder / layout.FIGURES).glob("case-*.png"):
         earlier.unlink(missing_ok=True)
 

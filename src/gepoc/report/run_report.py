@@ -4,8 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gepoc.data.cohort import HOLDOUT
-from gepoc.evaluation.results import count_patients
+from gepoc.data.cohort import HOLDOUT, count_patients
 from gepoc.evaluation.scored import Scored
 from gepoc.report import plots
 from gepoc.report.methods import methods_paragraph

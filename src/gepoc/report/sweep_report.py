@@ -1,5 +1,6 @@
 """One table and one figure for several runs: accuracy against data set size."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from gepoc.evaluation.results import compute_results
 from gepoc.files import digest
 from gepoc.report import plots, wording
 from gepoc.report.page import save_figure, write_page
+from gepoc.runs import layout
 from gepoc.runs.run import Run
 from gepoc.tables import write_csv
 
@@ -27,6 +29,10 @@ class _Entry:
 
 def write_sweep_report(folder: Path, run_folders: Sequence[Path]) -> str:
     """Write the page, the figure and sweep.csv into `folder`, and return the table as text."""
+    if not (folder / layout.SWEEP).exists():
+        layout.refuse_to_overwrite(folder, [layout.REPORT, TABLE])
+    listed = [os.path.relpath(run, folder) for run in run_folders]
+    layout.write_stored(folder / layout.SWEEP, {"runs": listed})
     runs = [Run.open(run_folder) for run_folder in run_folders]
     entries = [
         _Entry(variant, _size(run), compute_results(run, run.folds()))
@@ -35,7 +41,7 @@ def write_sweep_report(folder: Path, run_folders: Sequence[Path]) -> str:
     entries.sort(key=lambda entry: (entry.variant, entry.size))
     lines: dict[str, list[tuple[int, Any]]] = {}
     for entry in entries:
-        if entry.results["estimate"]:
+        if entry.results["finished"]:
             lines.setdefault(entry.variant, []).append((entry.size, entry.results["estimate"]))
 
     header, rows = ["Settings", *HEADER], list(map(_cells, entries))

@@ -98,7 +98,7 @@ def evaluation_sets(results: Results) -> dict[str, Any]:
     }
     for name, figures in results["external"].items():
         title = "External" if name == "external" else f"External: {name}"
-        named[title + (" (earlier model)" if figures["outdated"] else "")] = figures
+        named[title + (" (outdated)" if figures["outdated"] else "")] = figures
     return {name: figures for name, figures in named.items() if figures}
 
 

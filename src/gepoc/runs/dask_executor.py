@@ -22,7 +22,7 @@ from gepoc.runs.identity import identify
 from gepoc.runs.plan import Task
 from gepoc.runs.run import Run
 from gepoc.runs.worker import Worker
-from gepoc.training.device import choose_device, device_memory
+from gepoc.training.device import choose_device, using_gpu
 from gepoc.training.network import Network
 from gepoc.training.weights import load_starting_weights
 
@@ -54,7 +54,6 @@ class DaskExecutor:
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,  # Dask would restart a worker for memory that it cannot spill
             silence_logs=logging.ERROR,
-            env={"TQDM_DISABLE": "1"},
         )
         return self._resources.enter_context(Client(self._resources.enter_context(cluster)))
 
@@ -72,6 +71,7 @@ class DaskExecutor:
         write_text(ticket, "")
         futures: list[Future] = []
         try:
+            log.info("Training on %d Dask workers", self.capacity)
             for position, task in enumerate(tasks):
                 while position >= len(futures) or not futures[position].done():
                     running = [future for future in futures if not future.done()]
@@ -145,14 +145,14 @@ def _complete(run: Run, task: Task, ticket: Path, workers: int) -> None:
         raise GepocError(
             f"a Dask worker cannot see {run.folder}; it must be on a shared file system"
         )
-    with _one_at_a_time, suppress(_Withdrawn), device_memory():
+    with _one_at_a_time, suppress(_Withdrawn), using_gpu():
         check_ticket()
         with _task_lock(run, task):
             check_ticket()
             if ticket not in _workers:
                 _workers.clear()
                 _workers[ticket] = _start_worker(run, workers)
-            _workers[ticket].complete(task, check_ticket)
+            _workers[ticket].complete(task, check_ticket, quiet=True)
 
 
 def _start_worker(run: Run, workers: int) -> Worker:
@@ -170,5 +170,5 @@ def _start_worker(run: Run, workers: int) -> Worker:
 
 
 def _forget_worker() -> None:
-    with device_memory():
+    with using_gpu():
         _workers.clear()

@@ -7,11 +7,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from gepoc.data.cohort import Cohort
+from gepoc.data.cohort import Cohort, patient_numbers
 from gepoc.errors import GepocError
 from gepoc.files import digest
 from gepoc.runs import layout
-from gepoc.runs.run import patient_numbers
 from gepoc.runs.settings import Config
 from gepoc.settings import flatten
 from gepoc.training.network import Network
@@ -63,10 +62,7 @@ def folder_name(config: Config, identity: dict[str, Any]) -> str:
 def check_folder_is_ours(folder: Path, identity: dict[str, Any]) -> None:
     """Refuse a folder that holds another run, or files that this run would overwrite."""
     if not (folder / layout.MANIFEST).exists():
-        if taken := [name for name in layout.RESERVED if (folder / name).exists()]:
-            raise GepocError(
-                f"{folder} is not a run, but holds {', '.join(taken)}. Choose another output_dir"
-            )
+        layout.refuse_to_overwrite(folder, layout.RESERVED)
         return
     stored = layout.read_stored(folder / layout.MANIFEST)["identity"]
     old, new = stored["settings"], identity["settings"]

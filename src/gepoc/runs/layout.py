@@ -1,7 +1,7 @@
 """The names in a run folder, its format version and its lock. Quick to import."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,9 @@ LOG = "train.log"
 SPLITS = "splits.csv"
 RESULTS = "results.json"
 PREDICTIONS = "predictions.csv"
+TEST_PREDICTIONS = "test_predictions.csv"
+UNTESTED = "untested.csv"
+CASE_KEY = "cases.csv"
 REPORT = "report.html"
 FIGURES = "figures"
 FROZEN_WEIGHTS = "frozen.safetensors"
@@ -27,7 +30,10 @@ WORK = "work"  # folds in progress; safe to delete
 EXTERNAL = "external"
 SWEEP = "sweep.json"
 LOCK = ".lock"
-RESERVED = (CONFIG, SPLITS, RESULTS, PREDICTIONS, REPORT, FIGURES, FOLDS, WORK, EXTERNAL)
+RESERVED = (
+    *(CONFIG, LOG, SPLITS, RESULTS, PREDICTIONS, TEST_PREDICTIONS, UNTESTED, CASE_KEY),
+    *(REPORT, FIGURES, FROZEN_WEIGHTS, FOLDS, WORK, EXTERNAL),
+)
 
 
 def write_stored(path: Path, content: dict[str, Any]) -> None:
@@ -46,6 +52,11 @@ def read_stored(path: Path) -> dict[str, Any]:
             "Upgrade gepoc"
         )
     return dict(content)
+
+
+def refuse_to_overwrite(folder: Path, names: Sequence[str]) -> None:
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise GepocError(f"{folder} already holds {', '.join(taken)}. Choose another folder")
 
 
 @contextmanager

@@ -1,11 +1,9 @@
 """From a config to a locked run folder: every check that can fail is made before training."""
 
 import logging
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 
 from gepoc.data.assembly import build_cohort
@@ -23,8 +21,6 @@ from gepoc.training.tensors import save_snapshot, snapshot
 from gepoc.training.weights import WeightsUnreachable, load_starting_weights
 
 log = logging.getLogger(__name__)
-
-PACKAGES = ("gepoc", "torch", "torchvision", "timm", "pydicom", "pillow", "numpy", "scikit-learn")
 
 
 @contextmanager
@@ -49,8 +45,7 @@ def open_run(config: Config, parent: Path) -> Iterator[tuple[Run, Network]]:
 
     identity = identify(config, cohort, network, weights)
     folder = config.output_dir or parent / folder_name(config, identity)
-    versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
-    run = Run(folder, config, cohort, identity, asdict(weights), versions)
+    run = Run(folder, config, cohort, identity, asdict(weights))
     folder.mkdir(parents=True, exist_ok=True)
     with layout.exclusive(folder):
         check_folder_is_ours(folder, identity)

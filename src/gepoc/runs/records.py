@@ -41,6 +41,7 @@ class Training:
     device: str
     precision: str
     threads: int
+    versions: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from gepoc.data.cohort import Cohort
+from gepoc.data.cohort import Cohort, class_numbers, patient_numbers
 from gepoc.errors import GepocError
 from gepoc.files import write_text
 from gepoc.runs import layout
@@ -27,7 +27,6 @@ class Run:
     cohort: Cohort
     identity: dict[str, Any]
     weights: dict[str, Any]  # where the starting weights came from, layer by layer
-    versions: dict[str, str]
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -55,7 +54,7 @@ class Run:
             "warnings": self.cohort.warnings,
             "slices": self.cohort.slices.to_dict("list"),
         }
-        about = {"identity": self.identity, "weights": self.weights, "versions": self.versions}
+        about = {"identity": self.identity, "weights": self.weights}
         layout.write_stored(
             self.folder / layout.MANIFEST, about | {"config": config, "cohort": cohort}
         )
@@ -69,6 +68,14 @@ class Run:
     @cached_property
     def patients(self) -> np.ndarray:
         return patient_numbers(self.cohort.slices)
+
+    @cached_property
+    def patient_score(self) -> str:
+        """Where a finding shows on only some of a patient's slices, their mean would hide it."""
+        if self.config.report.patient_score != "auto":
+            return self.config.report.patient_score
+        is_focal = pd.Series(self.labels).groupby(self.patients).nunique().max() > 1
+        return "max" if is_focal and len(self.cohort.classes) == 2 else "mean"
 
     @property
     def is_synthetic(self) -> bool:
@@ -102,13 +109,3 @@ class Run:
             return folds
         refit = self.folder / layout.FOLDS / refit_task(folds).name
         return [Record.load(refit)] if refit.exists() else []
-
-
-def class_numbers(labels: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
-    return pd.Index(classes).get_indexer(labels).astype(np.int64)
-
-
-def patient_numbers(slices: pd.DataFrame) -> np.ndarray:
-    """A number for each person. A slice whose patient is unknown counts as one of its own."""
-    numbers, _ = pd.factorize(slices["group" if "group" in slices else "patient"])
-    return np.where(slices["patient"] == "", len(slices) + np.arange(len(slices)), numbers)

@@ -25,8 +25,8 @@ class ExecutorSettings(Settings):
 
 
 class ReportSettings(Settings):
-    patient_score: Literal["mean", "max"]
-    images: bool
+    patient_score: Literal["auto", "mean", "max"]
+    images: Literal["dicom", "all", "none"]
 
 
 class Config(Settings):

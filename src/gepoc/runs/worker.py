@@ -1,7 +1,10 @@
 """Carries out a run's tasks on one device, each into its own folder under `work`."""
 
+import logging
+import platform
 import time
 from collections.abc import Callable
+from importlib.metadata import version
 
 import numpy as np
 import torch
@@ -18,8 +21,11 @@ from gepoc.training.network import Network
 from gepoc.training.saliency import grad_cam
 from gepoc.training.tensors import save_snapshot, snapshot
 
+log = logging.getLogger(__name__)
+
 CHECKPOINT = "checkpoint.safetensors"
 MISTAKES_KEPT = 4
+PACKAGES = ("gepoc", "torch", "torchvision", "timm", "pydicom", "pillow", "numpy", "scikit-learn")
 
 
 class Worker:
@@ -37,16 +43,21 @@ class Worker:
             device,
             config.cache_dir,
         )
+        self._precision = str(self._trainer.precision).removeprefix("torch.")
+        log.info("Training on the %s in %s", device_name(device), self._precision)
 
-    def complete(self, task: Task, before_step: Callable[[], None] = lambda: None) -> None:
+    def complete(
+        self, task: Task, before_step: Callable[[], None] = lambda: None, *, quiet: bool = False
+    ) -> None:
         run, trainer = self._run, self._trainer
         folder = run.folder / layout.WORK / task.name
-        if (folder / RECORD).exists():
+        # Dask runs a lost worker's tasks again, even those that it had finished.
+        if (folder / RECORD).exists() or (run.folder / layout.FOLDS / task.name).exists():
             return
         rows = task.rows(run.cohort.slices["part"].to_numpy(), run.config.cv.folds)
         seed = (run.config.seed, run.config.cv.folds if task.fold is None else task.fold)
         lesson = Lesson(task.title, seed, task.epochs, rows.pop("training"), rows["validation"])
-        progress = trainer.fit(lesson, folder / CHECKPOINT, before_step)
+        progress = trainer.fit(lesson, folder / CHECKPOINT, before_step, quiet=quiet)
 
         began = time.perf_counter()
         scores = {
@@ -59,8 +70,9 @@ class Worker:
             best_epoch=progress.best_epoch,
             seconds=progress.seconds + time.perf_counter() - began,
             device=device_name(trainer.device),
-            precision=str(trainer.precision).removeprefix("torch."),
+            precision=self._precision,
             threads=torch.get_num_threads(),
+            versions={"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         )
         Record(folder, task.fold, training, mistakes=mistakes, **scores).save()
 

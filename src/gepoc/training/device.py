@@ -15,6 +15,16 @@ from gepoc.training.settings import ComputeSettings
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+KNOWN_FAILURES = {
+    "no kernel image": (
+        "this build of PyTorch does not support the GPU. For cards before Turing, install its "
+        "CUDA 12.6 build from pytorch.org; or use device=cpu"
+    ),
+    "does not have a deterministic implementation": (
+        "a layer of this model has no repeatable CUDA kernel. Set compute.deterministic=false; "
+        "AlexNet needs a data.size from 223 to 254"
+    ),
+}
 
 
 def choose_device(name: str) -> torch.device:
@@ -62,23 +72,32 @@ def prepare_process(compute: ComputeSettings, device: torch.device) -> None:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(compute.deterministic)
         torch.cuda.set_device(device)
-    elif platform.libc_ver()[0] == "glibc":
-        # Keep freed memory. Otherwise every step gets its 228 MB of gradients from the kernel
-        # anew, a page fault at a time.
+    else:
+        keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """Otherwise each step gets its 228 MB of gradients from the kernel, a page fault at a time."""
+    if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 @contextmanager
-def device_memory() -> Iterator[None]:
-    """Explain running out of GPU memory, and hand back what the block's objects held."""
+def using_gpu() -> Iterator[None]:
+    """Explain the usual failures of a GPU, and hand back the memory that the block held."""
     try:
         yield
     except torch.OutOfMemoryError:
         raise GepocError(
             "the GPU ran out of memory. Lower train.batch_size, or close other programs that use it"
         ) from None
+    except RuntimeError as error:
+        for symptom, advice in KNOWN_FAILURES.items():
+            if symptom in str(error):
+                raise GepocError(advice) from error
+        raise
     finally:
         if torch.cuda.is_initialized():
             gc.collect()

@@ -69,11 +69,12 @@ class Trainer:
             slices = frozen_features(network, slices, device, cache_dir)
             self._logits = network.run_trained
         self._inputs = Inputs(slices, device)
-        self._training_logits = (
-            torch.compile(self._logits, mode="reduce-overhead", dynamic=False)
-            if compute.compile
-            else self._logits
-        )
+        self._training_logits = self._logits
+        if compute.compile:
+            torch.compiler.reset()  # or a sweep's earlier jobs would use up the recompile limit
+            self._training_logits = torch.compile(
+                self._logits, mode="reduce-overhead", dynamic=False
+            )
 
         self.weights = network.state(frozen=False)
         self._start = {name: tensor.clone() for name, tensor in self.weights.items()}
@@ -90,7 +91,14 @@ class Trainer:
             for name, tensor in tensors.items()
         }
 
-    def fit(self, lesson: Lesson, checkpoint: Path, before_step: Callable[[], None]) -> Progress:
+    def fit(
+        self,
+        lesson: Lesson,
+        checkpoint: Path,
+        before_step: Callable[[], None],
+        *,
+        quiet: bool = False,
+    ) -> Progress:
         """Train, going on from `checkpoint` if it exists, and leave the best weights in place."""
         with Checkpoints(checkpoint, self._checkpoint_seconds) as checkpoints:
             progress = self._begin(checkpoints)
@@ -107,7 +115,7 @@ class Trainer:
 
             done = len(progress.history) * steps + progress.step
             total = lesson.epochs * steps
-            with tqdm(None, lesson.title, total, False, initial=done, disable=None) as bar:
+            with tqdm(None, lesson.title, total, False, initial=done, disable=quiet or None) as bar:
                 while not self._is_over(lesson, progress):
                     self.network.train()
                     for batch in self._plan_epoch(lesson, len(progress.history), steps)[
