@@ -21,9 +21,10 @@ from scipy import stats
 from tqdm import tqdm
 
 from gepoc.fold_files import read_complete_runs
+from gepoc.stopping import METHOD_NAMES
 from gepoc.stopping.counts import Floats, Runs
 from gepoc.stopping.replay import Replay, Summary
-from gepoc.stopping.rule import METHOD_NAMES, StopRule, estimate
+from gepoc.stopping.rule import StopRule, estimate
 from gepoc.stopping.text import markdown_table, percent
 
 WIDTHS = (0.04, 0.10, 0.20)

@@ -7,7 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from gepoc.errors import GepocError
-from gepoc.stopping.rule import DEFAULT_WIDTHS, METHOD_NAMES, FoldCounts, StopRule
+from gepoc.stopping import METHOD_NAMES
+from gepoc.stopping.rule import DEFAULT_WIDTHS, FoldCounts, StopRule
 from gepoc.stopping.text import add_rule_options, parse_counts
 
 # Anything else is taken for a file name.

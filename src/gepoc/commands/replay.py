@@ -11,10 +11,11 @@ from tqdm import tqdm
 
 from gepoc.errors import GepocError
 from gepoc.fold_files import CompleteRuns, read_complete_runs
+from gepoc.stopping import METHOD_NAMES
 from gepoc.stopping.counts import Runs
 from gepoc.stopping.practical import paper_tests
 from gepoc.stopping.replay import Replay, time_saved
-from gepoc.stopping.rule import METHOD_NAMES, StopRule
+from gepoc.stopping.rule import StopRule
 from gepoc.stopping.text import add_rule_options, markdown_table, percent
 
 Figures = dict[str, Any]

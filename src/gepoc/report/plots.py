@@ -15,6 +15,8 @@ from gepoc.report.wording import METHOD_NAMES, Results
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
+# Opaque tints, so that a range inside the other keeps the colour of its legend.
+RANGE_COLOURS = {"gepoc": (COLOURS[0], "#d6e8f3"), "predictive": (COLOURS[1], "#f8dfcc")}
 INK, GREY = "#1c2430", "#8a93a0"
 WIDE, SQUARE = (7.0, 3.0), (3.2, 3.1)
 
@@ -23,10 +25,11 @@ def ranges(results: Results) -> Figure:
     figure, axes = _figure(WIDE)
     folds, planned = results["folds"], results["planned_folds"]
     done = np.arange(1, len(folds) + 1)
-    for colour, method in zip(COLOURS, folds[0]["ranges"], strict=False):
+    for method in folds[0]["ranges"]:
+        colour, tint = RANGE_COLOURS[method]
         lower, upper = ([f["ranges"][method][key] for f in folds[1:]] for key in ("lower", "upper"))
         label = f"{METHOD_NAMES[method]} range"
-        axes.fill_between(done[1:], lower, upper, color=colour, alpha=0.16, lw=0, label=label)
+        axes.fill_between(done[1:], lower, upper, color=tint, lw=0, label=label)
         for limit in (lower, upper):
             axes.plot(done[1:], limit, color=colour, lw=1, marker="_")
     axes.plot(done, [f["accuracy"] for f in folds], "o", color=GREY, ms=4, label="fold")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gepoc.stopping.rule import METHOD_NAMES
+from gepoc.stopping import METHOD_NAMES
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",

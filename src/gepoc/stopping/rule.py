@@ -18,7 +18,6 @@ __all__ = ["DEFAULT_WIDTHS", "Estimate", "FoldCounts", "StopRule", "estimate"]
 
 DEFAULT_WIDTHS = {"gepoc": 0.20, "predictive": 0.10}
 METHODS = (*DEFAULT_WIDTHS, "none")
-METHOD_NAMES = {"gepoc": "G-EPOC", "predictive": "predictive"}
 
 
 @dataclass(frozen=True)
