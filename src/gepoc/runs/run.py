@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import yaml
+from pydantic import ValidationError
 
 from gepoc.data.cohort import Cohort, class_numbers, patient_numbers
 from gepoc.errors import GepocError
@@ -33,7 +34,10 @@ class Run:
         if not (folder / layout.MANIFEST).exists():
             raise GepocError(f"{folder} is not a run folder. `gepoc status DIR` lists the runs")
         stored = layout.read_stored(folder / layout.MANIFEST)
-        config = Config.model_validate(stored.pop("config"))
+        try:
+            config = Config.model_validate(stored.pop("config"))
+        except (KeyError, ValidationError) as error:
+            raise GepocError(f"{folder / layout.MANIFEST} is damaged") from error
         facts = stored.pop("cohort")
         cohort = Cohort(
             root=Path(facts["root"]),
