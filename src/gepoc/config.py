@@ -114,7 +114,9 @@ def _describe_unknown(key: str) -> str:
 def _describe_failure(error: Exception) -> str:
     first_line = str(error).strip().splitlines()[0]
     if isinstance(error, MissingConfigException) and error.options:
-        return f"there is no {error.missing_cfg_file}. Choose from: {', '.join(error.options)}"
+        missing, options = error.missing_cfg_file or "", ", ".join(error.options)
+        extra = " (or install gepoc's [launchers] extra)" if "launcher" in missing else ""
+        return f"there is no {missing}. Choose from: {options}{extra}"
     if isinstance(error, OverrideParseException):
         return f"cannot read the override {error.override}. Write it as key=value"
     if unknown := re.match(r"Could not override '(.+?)'", first_line):

@@ -44,7 +44,7 @@ def read_table(path: Path | str, required: Required = ()) -> pd.DataFrame:
     """
     path = Path(path)
     if not path.is_file():
-        raise GepocError(f"There is no table at {path}.")
+        raise GepocError(f"There is no table at {path.absolute()}. Check the path.")
     if path.suffix.lower() in {".xls", ".ods", ".numbers"}:
         raise GepocError(f"{path}: {path.suffix} files are not read. Save it as .xlsx or CSV.")
     if path.suffix.lower() in {".xlsx", ".xlsm"}:
@@ -186,7 +186,7 @@ def _no_header(path: Path, rows: Rows, required: Required) -> GepocError:
     if not top:
         return GepocError(f"{path} is empty.")
     closest = min(top, key=lambda row: (len(_missing(row, required)), _filled(row) < 2))
-    missing = "; ".join(" or ".join(names) for names in _missing(closest, required))
+    missing = "; ".join(map(" or ".join, dict.fromkeys(_missing(closest, required))))
     found = ", ".join(filter(None, closest))[:300]
     if not missing:
         return GepocError(f"{path}: the rows have more cells than the header ({found}).")

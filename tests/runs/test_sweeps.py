@@ -35,7 +35,7 @@ def test_a_sweep_survives_a_failing_job_and_ends_with_a_table(phantoms, capsys):
 
 
 def test_runs_with_other_settings_get_lines_of_their_own(phantoms, tmp_path):
-    gepoc("train", "-m", *tiny(phantoms), "seed=0,1", f"output_dir={tmp_path}/seed${{seed}}")
+    gepoc("train", *tiny(phantoms), "-m", "seed=0,1", f"output_dir={tmp_path}/seed${{seed}}")
     assert results(tmp_path / "seed1")["finished"]
     gepoc("report", tmp_path)
     assert table(tmp_path / "sweep.csv")["settings"].tolist() == ["seed=0", "seed=1"]

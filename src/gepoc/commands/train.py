@@ -27,6 +27,8 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         else:
             single.append(composed)
 
+    # Hydra refuses a flag in the midst of the overrides.
+    argv = sorted(argv, key=lambda argument: argument not in ("-m", "--multirun"))
     # Hydra reads sys.argv, and prints errors itself unless asked for them in full.
     with (
         patch.object(sys, "argv", [parser.prog, *as_typed(argv)]),

@@ -19,7 +19,9 @@ def data_root(data: DataSettings) -> Path:
     if data.root is None:
         raise GepocError("Give data.root, the folder that holds the images.")
     if not data.root.is_dir():
-        raise GepocError(f"data.root={data.root} is not a folder.")
+        raise GepocError(
+            f"data.root: {data.root.absolute()} is not a folder. Give the folder of the images."
+        )
     return data.root.resolve()
 
 
