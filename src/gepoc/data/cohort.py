@@ -43,6 +43,11 @@ class Cohort:
     # The `path`, `reason` and `same_as` behind `left_out`, for the user's eyes only.
     left_out_files: pd.DataFrame = field(default_factory=pd.DataFrame)
 
+    @property
+    def is_dicom(self) -> np.ndarray:
+        """For each slice. Pictures have no UID, and come in a window of their own."""
+        return (self.slices["uid"] != "").to_numpy()
+
     def splits_table(self) -> pd.DataFrame:
         """The slices as users see them: frames count from 1, and the holdout has its name."""
         return self.slices[["path", "patient", "label"]].assign(

@@ -12,8 +12,7 @@ def describe(cohort: Cohort) -> str:
     whose = f"{count_patients(slices):,} patients" if known else "unknown patients"
     windows = ", ".join(f"{level:g}/{width:g}" for level, width in settings.windows)
     lines = [f"{len(slices):,} slices of {whose}; {settings.size} x {settings.size}"]
-    # Pictures have no UID, and come in a window of their own.
-    if (slices["uid"] != "").any():
+    if cohort.is_dicom.any():
         lines[0] += f", window {windows}"
     if len(cohort.classes) == 2:
         lines.append(f"Positive class: {cohort.classes[1]}")

@@ -52,7 +52,7 @@ def score(run: Run, slices: np.ndarray, device_name: str) -> np.ndarray:
 
 def input_warnings(run: Run, cohort: Cohort) -> list[str]:
     """The cohort's own, and whether the run's model may never have seen such a grey scale."""
-    trained_on, given = (set(each.slices["uid"] != "") for each in (run.cohort, cohort))
+    trained_on, given = (set(each.is_dicom) for each in (run.cohort, cohort))
     mismatch = (
         "DICOM and pictures meet here: the model was trained on one and is given the other. The "
         "scores hold only if the pictures were saved in the run's data.window."

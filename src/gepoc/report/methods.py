@@ -26,7 +26,7 @@ def _data(run: Run, results: Results) -> str:
         f"{f' of {patients} patients' if patients else ''}"
         f"{', drawn at random from each class' if run.config.data.pairs else ''}. "
     )
-    is_dicom = slices["uid"] != ""
+    is_dicom = run.cohort.is_dicom
     if is_dicom.any():
         windows = ", ".join(f"{level:g}/{width:g}" for level, width in preprocessing.windows)
         text += f"DICOM slices were windowed in Hounsfield units (level/width {windows}). "

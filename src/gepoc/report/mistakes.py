@@ -10,11 +10,10 @@ from PIL import Image
 from gepoc.files import atomic
 from gepoc.report.page import data_uri
 from gepoc.runs import layout
-from gepoc.runs.records import Record
+from gepoc.runs.records import MISTAKES_KEPT, Record
 from gepoc.runs.run import Run
 from gepoc.tables import write_csv
 
-SHOWN = 4  # no more than a fold keeps, or a more confident error could be missed
 HEAT_OPACITY = 0.55
 
 
@@ -29,7 +28,7 @@ class Case:
 
 def gallery(run: Run, folds: list[Record]) -> list[Case]:
     # Pictures exported from a viewer often carry a name in a corner, and never declare it.
-    is_dicom = (run.cohort.slices["uid"] != "").to_numpy()
+    is_dicom = run.cohort.is_dicom
     images = run.config.report.images
     candidates = [
         (record.test.probabilities[record.test.rows == row][0], row, image, heat)
@@ -38,7 +37,7 @@ def gallery(run: Run, folds: list[Record]) -> list[Case]:
         if images == "all" or (images == "dicom" and is_dicom[row])
     ]
     candidates.sort(key=lambda candidate: -candidate[0].max())
-    shown = candidates[:SHOWN]
+    shown = candidates[:MISTAKES_KEPT]
 
     key = run.cohort.slices.iloc[[row for _, row, _, _ in shown]]
     key = key.assign(case=range(1, len(key) + 1), frame=key["frame"] + 1)

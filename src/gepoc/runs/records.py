@@ -14,6 +14,8 @@ from gepoc.runs.layout import read_stored, write_stored
 RECORD = "record.json"
 ARRAYS = "arrays.npz"
 WEIGHTS = "weights.safetensors"
+# A report shows this many, and they could all come from one fold.
+MISTAKES_KEPT = 4
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import torch
 from gepoc.data.cache import load_slices
 from gepoc.runs import layout
 from gepoc.runs.plan import Task
-from gepoc.runs.records import RECORD, WEIGHTS, Mistakes, Record, Scores, Training
+from gepoc.runs.records import MISTAKES_KEPT, RECORD, WEIGHTS, Mistakes, Record, Scores, Training
 from gepoc.runs.run import Run
 from gepoc.training.device import device_name, prepare_process
 from gepoc.training.fit import Lesson, Trainer
@@ -24,7 +24,6 @@ from gepoc.training.tensors import save_snapshot, snapshot
 log = logging.getLogger(__name__)
 
 CHECKPOINT = "checkpoint.safetensors"
-MISTAKES_KEPT = 4
 PACKAGES = ("gepoc", "torch", "torchvision", "timm", "pydicom", "pillow", "numpy", "scikit-learn")
 
 
