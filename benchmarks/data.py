@@ -24,10 +24,10 @@ import psutil
 import pydicom
 from PIL import Image
 
-from gepoc.config import load
+from gepoc.config.compose import load
 from gepoc.data import conversion, demo
-from gepoc.data.assembly import build_cohort
 from gepoc.data.cache import load_slices
+from gepoc.data.cohort.assembly import build_cohort
 
 SLICES_PER_PATIENT = 30
 PLACEHOLDER = b"12345678"

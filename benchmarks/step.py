@@ -11,10 +11,10 @@ import torch
 import torchvision
 from torch.utils.flop_counter import FlopCounterMode
 
-from gepoc.config import load
+from gepoc.config.compose import load
+from gepoc.models.network import Network
 from gepoc.training.device import prepare_process
-from gepoc.training.fit import Lesson, Trainer
-from gepoc.training.network import Network
+from gepoc.training.fit import FitPlan, Trainer
 
 BATCH, STEPS = 32, 8
 
@@ -61,8 +61,8 @@ def ours(scratch):
     network = Network(config.model, 2)
     trainer = Trainer(network, slices, rows % 2, config.train, config.compute, cpu, scratch)
     moments = []
-    lesson = Lesson("", (0,), 1, rows, rows[:0])
-    trainer.fit(lesson, scratch / "checkpoint", lambda: moments.append(time.perf_counter()))
+    plan = FitPlan("", (0,), 1, rows, rows[:0])
+    trainer.fit(plan, scratch / "checkpoint", lambda: moments.append(time.perf_counter()))
     return typical_gap(moments)
 
 

@@ -20,12 +20,12 @@ from numpy.typing import NDArray
 from scipy import stats
 from tqdm import tqdm
 
-from gepoc.fold_files import read_complete_runs
+from gepoc.cli.text import markdown_table, percent
 from gepoc.stopping import METHOD_NAMES
-from gepoc.stopping.counts import Floats, Runs
+from gepoc.stopping.counts import CountArrays, Floats
 from gepoc.stopping.replay import Replay, Summary
 from gepoc.stopping.rule import StopRule, estimate
-from gepoc.stopping.text import markdown_table, percent
+from gepoc.store.fold_counts import read_complete_runs
 
 WIDTHS = (0.04, 0.10, 0.20)
 FOLDS = (5, 10, 20)
@@ -53,7 +53,7 @@ NOISES = (
 )
 
 
-def simulate(runs: int, folds: int, accuracy: float, items: int, noise: Noise) -> Runs:
+def simulate(runs: int, folds: int, accuracy: float, items: int, noise: Noise) -> CountArrays:
     """Beta-binomial folds of `items` items; with patients, of that many on average."""
     rng = np.random.default_rng([folds, round(100 * accuracy), items, noise.patient_size])
 
@@ -70,22 +70,22 @@ def simulate(runs: int, folds: int, accuracy: float, items: int, noise: Noise) -
         patients = items // noise.patient_size
         total = rng.integers(1, 2 * noise.patient_size, (runs, folds, patients))
     correct = rng.binomial(total, vary(chance, noise.within_patient, total.shape)).astype(float)
-    result = Runs(correct.sum(axis=2), total.sum(axis=2).astype(float), correct, total * 1.0)
+    result = CountArrays(correct.sum(axis=2), total.sum(axis=2).astype(float), correct, total * 1.0)
     return without_patients(result) if noise.patient_size == 1 else result
 
 
-def without_patients(runs: Runs) -> Runs:
+def without_patients(runs: CountArrays) -> CountArrays:
     none = runs.patient_total[..., :0]
     return replace(runs, patient_correct=none, patient_total=none)
 
 
-def running_deviation(runs: Runs) -> Floats:
+def running_deviation(runs: CountArrays) -> Floats:
     """The sample SD after 2, 3, ... folds."""
     prefixes = (runs.accuracy[:, :n] for n in range(2, runs.finished + 1))
     return np.column_stack([prefix.std(axis=1, ddof=1) for prefix in prefixes])
 
 
-def t_interval(runs: Runs, mean: Floats) -> Replay:
+def t_interval(runs: CountArrays, mean: Floats) -> Replay:
     """The textbook interval, with the correction for sampling N of K folds."""
     finished = np.arange(2, runs.finished)
     half = stats.t.ppf(0.975, finished - 1) * running_deviation(runs)[:, :-1] / np.sqrt(finished)
@@ -94,7 +94,7 @@ def t_interval(runs: Runs, mean: Floats) -> Replay:
     return Replay(mean, mean - half, mean + half)
 
 
-def e_fold_stops(runs: Runs) -> NDArray[np.int_]:
+def e_fold_stops(runs: CountArrays) -> NDArray[np.int_]:
     """Mahlich et al. 2024: stop once the SD has twice in a row fallen, or risen by 5% at most."""
     deviation = running_deviation(runs)
     steady = deviation[:, 1:] <= 1.05 * deviation[:, :-1] + 1e-12
@@ -102,7 +102,7 @@ def e_fold_stops(runs: Runs) -> NDArray[np.int_]:
     return np.where(twice.any(axis=1), twice.argmax(axis=1) + 4, runs.finished)
 
 
-def rivals(runs: Runs) -> Iterator[tuple[str, StopRule, Replay]]:
+def rivals(runs: CountArrays) -> Iterator[tuple[str, StopRule, Replay]]:
     for rule in StopRule("gepoc", runs.finished).with_others():
         replay = Replay.of(runs, rule)
         yield METHOD_NAMES[rule.method], rule, replay
@@ -125,7 +125,7 @@ def compare_on_files(data: Path) -> None:
     counts = {Path(source.name).stem: source.counts for source in read_complete_runs(paths)}
     counts["published"] = [run for name in counts if name != OWN_FILE for run in counts[name]]
     rows = []
-    for name, runs in ((name, Runs.of(runs)) for name, runs in counts.items()):
+    for name, runs in ((name, CountArrays.of(runs)) for name, runs in counts.items()):
         label = {"Runs": f"{name} ({len(runs.total)})"}
         for method, rule, replay in rivals(runs):
             stops = at_widths(replay, rule)
@@ -153,7 +153,7 @@ def compare_on_files(data: Path) -> None:
     del counts["published"]
     for name, source in counts.items():
         shuffled = [[run[i] for i in rng.permutation(len(run))] for run in source * 10]
-        runs = Runs.of(shuffled)
+        runs = CountArrays.of(shuffled)
         rule = StopRule("predictive", runs.finished)
         variants = {name: runs}
         if runs.patient_total.size:
@@ -166,7 +166,7 @@ def compare_on_files(data: Path) -> None:
     print(f"Predictive, each run in 10 random orders\n\n{markdown_table(rows)}\n")
 
 
-def at_targets(runs: Runs, rule: StopRule, targets: tuple[float, ...]) -> list[Summary]:
+def at_targets(runs: CountArrays, rule: StopRule, targets: tuple[float, ...]) -> list[Summary]:
     """With a width limit that is hardly ever met, so that the target has every look."""
     # The ranges depend on whether there is a target, but not on its value.
     replay = Replay.of(runs, replace(rule, target=targets[0]))

@@ -56,7 +56,7 @@ hydra:
     subdir: .
   callbacks:
     sweep:
-      _target_: gepoc.commands.sweep.ChooseFolder
+      _target_: gepoc.cli.sweep.ChooseFolder
   job:
     name: gepoc
     chdir: false

@@ -1,6 +1,7 @@
 """Data flows one way: each part of the package imports only from the parts below it."""
 
 import ast
+import shutil
 
 import pytest
 
@@ -9,24 +10,26 @@ from tests.support import PROJECT
 SOURCE = PROJECT / "src" / "gepoc"
 LAYERS = [
     {"errors"},
-    {"stopping", "files", "settings"},
-    {"tables"},
-    {"data", "fold_files"},
+    {"io", "metrics"},
+    {"stopping"},
+    {"config"},
+    {"data"},
+    {"models"},
     {"training"},
-    {"runs"},
-    {"evaluation"},
-    {"report"},
-    {"job", "config"},
+    {"store"},
+    {"results"},
+    {"study", "inference", "report"},
     {"cli"},
-    {"commands", "__main__", "__init__"},
+    {"__main__", "__init__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 ONLY_IN = {
-    "hydra": {"config", "commands"},
-    "omegaconf": {"config", "commands"},
-    "torch": {"training", "runs", "evaluation"},
+    "hydra": {"config", "cli"},
+    "omegaconf": {"config", "cli"},
+    "torch": {"models", "training", "study", "inference"},
     "pydicom": {"data"},
     "matplotlib": {"report"},
+    "argparse": {"config", "cli"},
 }
 
 
@@ -35,21 +38,33 @@ def imports(path):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize("part", sorted(LEVEL))
-def test_imports_point_downward(part):
-    paths = [*SOURCE.glob(f"{part}.py"), *SOURCE.glob(f"{part}/*.py")]
-    assert paths
-    for path in paths:
+def part_of(path, source):
+    return path.relative_to(source).parts[0].removesuffix(".py")
+
+
+def violations(source):
+    for path in source.rglob("*.py"):
+        part = part_of(path, source)
         for library, *inner in imports(path):
-            if library == "gepoc" and inner[0] != part:
-                assert LEVEL[inner[0]] < LEVEL[part], f"{path} imports gepoc.{inner[0]}"
-            assert part in ONLY_IN.get(library, {part}), f"{path} imports {library}"
+            upward = library == "gepoc" and inner[0] != part and LEVEL[inner[0]] >= LEVEL[part]
+            if upward or part not in ONLY_IN.get(library, {part}):
+                yield f"{path.relative_to(source)} imports {'.'.join([library, *inner])}"
+
+
+def test_imports_point_downward():
+    assert list(violations(SOURCE)) == []
+
+
+@pytest.mark.parametrize("name", ["gepoc.store.run", "torch"])
+def test_a_wrong_import_in_a_subpackage_is_found(tmp_path, name):
+    source = shutil.copytree(SOURCE, tmp_path / "gepoc")
+    (source / "data/formats/planted.py").write_text(f"def late():\n    import {name}\n")
+    assert list(violations(source)) == [f"data/formats/planted.py imports {name}"]
 
 
 def test_every_part_has_a_layer():
-    assert {
-        path.relative_to(SOURCE).parts[0].removesuffix(".py") for path in SOURCE.rglob("*.py")
-    } == set(LEVEL)
+    assert {part_of(path, SOURCE) for path in SOURCE.rglob("*.py")} == set(LEVEL)

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import gepoc as package
-from gepoc.config import load
+from gepoc.config.compose import load
 from gepoc.data.demo import write_cohort
 from tests.support import (
     PROJECT,
@@ -28,7 +28,7 @@ def test_the_run_folder_holds_what_scripts_rely_on(reference_run):
     stored = results(reference_run)
     predictions, splits = (table(reference_run / f"{n}.csv") for n in ("predictions", "splits"))
 
-    assert stored["format_version"] == 1
+    assert stored["format_version"] == 2
     assert not stored["stopped_early"]
     assert sorted(fold["fold"] for fold in stored["folds"]) == [0, 1, 2, 3]
     for fold in stored["folds"]:

@@ -1,4 +1,4 @@
-_target_: gepoc.training.backbones.small_cnn
+_target_: gepoc.models.backbones.small_cnn
 weights: none
 freeze: none
 size: ${data.size}

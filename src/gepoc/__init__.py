@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from gepoc.errors import GepocError
 
 if TYPE_CHECKING:
-    from gepoc.data.readers import read_ct
-    from gepoc.evaluation.prediction import predict
+    from gepoc.data.formats.registry import read_ct
+    from gepoc.inference.prediction import predict
     from gepoc.stopping.rule import estimate
     from gepoc.stopping.scikit import cross_validate
 
@@ -17,8 +17,8 @@ __all__ = ["GepocError", "cross_validate", "estimate", "predict", "read_ct"]
 _HOMES = {
     "cross_validate": "gepoc.stopping.scikit",
     "estimate": "gepoc.stopping.rule",
-    "predict": "gepoc.evaluation.prediction",
-    "read_ct": "gepoc.data.readers",
+    "predict": "gepoc.inference.prediction",
+    "read_ct": "gepoc.data.formats.registry",
 }
 
 

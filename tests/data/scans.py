@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 
-from gepoc.config import load
-from gepoc.data.assembly import build_cohort
+from gepoc.config.compose import load
+from gepoc.data.cohort.assembly import build_cohort
 
 AXIAL, CORONAL, SAGITTAL = [1, 0, 0, 0, 1, 0], [1, 0, 0, 0, 0, -1], [0, 1, 0, 0, 0, -1]
 

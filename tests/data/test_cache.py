@@ -12,9 +12,10 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from gepoc import GepocError
-from gepoc.data import readers, storage, workers
 from gepoc.data.cache import load_slices
-from gepoc.data.storage import ArrayCache
+from gepoc.data.formats import registry
+from gepoc.io import array_cache, process_pool
+from gepoc.io.array_cache import ArrayCache
 from tests.data.scans import build, noise, write_classes, write_ct
 
 needs_two_cores = pytest.mark.skipif(os.cpu_count() < 2, reason="one core needs no workers")
@@ -31,11 +32,11 @@ def reads(monkeypatch):
     seen = {"read_header": [], "read_frames": []}
     for name, paths in seen.items():
 
-        def spy(path, *rest, real=getattr(readers, name), paths=paths):  # noqa: B008
+        def spy(path, *rest, real=getattr(registry, name), paths=paths):  # noqa: B008
             paths.append(path)
             return real(path, *rest)
 
-        monkeypatch.setattr(readers, name, spy)
+        monkeypatch.setattr(registry, name, spy)
     return seen
 
 
@@ -91,7 +92,7 @@ def test_a_file_that_changes_under_a_cohort_is_an_error(root, tmp_path):
 def test_a_cohort_larger_than_memory_is_mapped(root, cache, monkeypatch):
     cohort = build(root)
     in_memory = load_slices(cohort, cache)
-    monkeypatch.setattr(storage, "free_memory", lambda: 1000)
+    monkeypatch.setattr(array_cache, "free_memory", lambda: 1000)
     mapped = load_slices(cohort, cache)
     assert (type(in_memory), type(mapped)) == (np.ndarray, np.memmap)
     assert_array_equal(mapped, in_memory)
@@ -118,7 +119,7 @@ def test_readers_never_see_a_half_written_entry(cache):
 
 @needs_two_cores
 def test_workers_give_what_one_process_gives(tmp_path, monkeypatch, reads):
-    monkeypatch.setattr(workers, "FEWEST_FILES", 1)
+    monkeypatch.setattr(process_pool, "FEWEST_FILES", 1)
     roots = [write_classes(tmp_path / name / "data", slices=12) for name in ("workers", "daemon")]
     parallel = build(roots[0])
     assert not reads["read_header"] + reads["read_frames"]
@@ -133,8 +134,8 @@ def test_workers_give_what_one_process_gives(tmp_path, monkeypatch, reads):
 @needs_two_cores
 def test_no_worker_outlives_a_killed_parent():
     script = (
-        "import time; from gepoc.data.workers import Workers\n"
-        "for _ in Workers().map(time.sleep, [0] * 32 + [60] * 500, ''): print(flush=True)"
+        "import time; from gepoc.io.process_pool import ProcessPool\n"
+        "for _ in ProcessPool().map(time.sleep, [0] * 32 + [60] * 500, ''): print(flush=True)"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
@@ -157,7 +158,8 @@ def test_no_worker_outlives_a_killed_parent():
 
 def test_the_data_package_needs_neither_torch_nor_hydra():
     script = (
-        "import sys, gepoc.data.assembly, gepoc.data.readers, gepoc.data.conversion\n"
+        "import sys, gepoc.data.cohort.assembly, gepoc.data.formats.registry\n"
+        "import gepoc.data.conversion\n"
         "sys.exit('torch' in sys.modules or 'hydra' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

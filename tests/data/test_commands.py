@@ -7,7 +7,7 @@ from PIL import Image
 
 from gepoc.cli import main
 from gepoc.data.cache import load_slices
-from gepoc.tables import read_table
+from gepoc.io.tables import read_table
 from tests.data.scans import build, overrides, write_classes, write_ct
 
 

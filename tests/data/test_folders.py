@@ -10,8 +10,8 @@ from pydicom import uid
 from pydicom.fileset import FileSet
 
 from gepoc import GepocError
-from gepoc.data.assembly import build_external, build_unlabelled
-from gepoc.data.summary import describe
+from gepoc.data.cohort.assembly import build_external, build_unlabelled
+from gepoc.data.cohort.summary import describe
 from tests.data.scans import (
     CORONAL,
     SAGITTAL,

@@ -11,9 +11,9 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 
 from gepoc import GepocError, read_ct
-from gepoc.data.assembly import build_unlabelled
+from gepoc.config.data import Preprocessing
 from gepoc.data.cache import load_slices
-from gepoc.data.settings import Preprocessing
+from gepoc.data.cohort.assembly import build_unlabelled
 from tests.data.scans import build, configure, ct, item, noise, save, write_ct
 
 TINY = Preprocessing(windows=[(40, 400)], size=8)

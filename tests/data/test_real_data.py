@@ -3,9 +3,9 @@ import pydicom
 import pytest
 
 from gepoc import GepocError, read_ct
-from gepoc.config import load
-from gepoc.data.assembly import build_cohort, build_unlabelled
-from gepoc.data.settings import Preprocessing
+from gepoc.config.compose import load
+from gepoc.config.data import Preprocessing
+from gepoc.data.cohort.assembly import build_cohort, build_unlabelled
 
 
 def build_example(name, real_data, *others):

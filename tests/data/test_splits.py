@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gepoc import GepocError
-from gepoc.data.cohort import HOLDOUT
-from gepoc.data.settings import SplitSettings
-from gepoc.data.splits import assign_parts, audit
+from gepoc.config.data import SplitSettings
+from gepoc.data.cohort.cohort import HOLDOUT
+from gepoc.data.cohort.splits import assign_parts, audit
 from tests.data.scans import build, noise, write_classes, write_ct
 
 

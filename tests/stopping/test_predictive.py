@@ -6,10 +6,10 @@ from scipy import integrate, optimize, stats
 
 from benchmarks import stopping as benchmark
 from gepoc import estimate
-from gepoc.fold_files import read_complete_runs
-from gepoc.stopping.counts import Runs
+from gepoc.stopping.counts import CountArrays
 from gepoc.stopping.replay import Replay
 from gepoc.stopping.rule import StopRule
+from gepoc.store.fold_counts import read_complete_runs
 
 
 def predict(correct, items, folds=10, **options):
@@ -100,7 +100,7 @@ def test_coverage_folds_and_width_on_real_runs(real_data):
     rule, used, widths, gepoc_widths = StopRule("predictive", 10), [], [], []
     sources = read_complete_runs(sorted((real_data / "fold_results").glob("*.csv")))
     for source in sources:
-        runs = Runs.of(source.counts)
+        runs = CountArrays.of(source.counts)
         replay = Replay.of(runs, rule)
         assert min(stop.coverage for stop in benchmark.at_widths(replay, rule)) >= 0.95, source.name
         if benchmark.OWN_FILE not in source.name:
@@ -116,5 +116,5 @@ def test_coverage_folds_and_width_on_real_runs(real_data):
 def test_e_fold_waits_for_two_steady_folds_in_a_row():
     correct = np.array([[70, 80, 75, 75, 75, 75], [70, 80, 75, 99, 81, 81]], float)
     none = np.zeros((2, 6, 0))
-    runs = Runs(correct, np.full((2, 6), 100.0), none, none)
+    runs = CountArrays(correct, np.full((2, 6), 100.0), none, none)
     assert benchmark.e_fold_stops(runs).tolist() == [4, 6]

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 import gepoc as package
-from gepoc.config import load
+from gepoc.config.compose import load
+from gepoc.models.network import Network
 from gepoc.training.device import choose_device, choose_precision
 from gepoc.training.fit import Trainer
 from gepoc.training.inputs import Inputs
-from gepoc.training.network import Network
 from tests.support import failure, gepoc, outcome, results, table, tiny, with_model
 
 

@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tqdm import tqdm
 
-from gepoc.data.settings import Preprocessing
-from gepoc.data.storage import ArrayCache, Memo, allocate, stamp
-from gepoc.data.workers import Workers
+from gepoc.config.data import Preprocessing
 from gepoc.errors import GepocError
+from gepoc.io.array_cache import ArrayCache, Memo, allocate, stamp
+from gepoc.io.process_pool import ProcessPool
 
 # Workers import this module, and start sooner without pandas.
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gepoc.data.cohort import Cohort
+    from gepoc.data.cohort.cohort import Cohort
 
 
 class Decoder:
     """Decodes slices into the cache, and learns their digests on the way."""
 
     def __init__(
-        self, root: Path, preprocessing: Preprocessing, cache_dir: Path, workers: Workers
+        self, root: Path, preprocessing: Preprocessing, cache_dir: Path, workers: ProcessPool
     ) -> None:
         self._root, self._cache_dir, self._workers = root, cache_dir, workers
         self._decode_file = partial(
@@ -90,7 +90,7 @@ def load_slices(cohort: "Cohort", cache_dir: Path) -> np.ndarray:
         return missing
 
     if missing := fill(list(range(len(slices)))):
-        with Workers() as workers:
+        with ProcessPool() as workers:
             decoder = Decoder(cohort.root, settings, cache_dir, workers)
             list(decoder.decode(slices.iloc[missing]))
         # A file that has changed went into the cache under another digest.
@@ -114,8 +114,8 @@ def _decode_file(
 ) -> list[str] | str:
     """The frames' digests, or what is wrong with the file."""
     # Imported here, so that a start with everything cached never loads pydicom.
+    from gepoc.data.formats.registry import read_frames
     from gepoc.data.preprocessing import preprocess
-    from gepoc.data.readers import read_frames
 
     path, frames, pixel_tags_at = task
     digests = []

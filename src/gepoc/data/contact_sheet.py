@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gepoc.data.cache import load_slices
-from gepoc.data.cohort import Cohort
-from gepoc.files import atomic
+from gepoc.data.cohort.cohort import Cohort
+from gepoc.io.files import atomic
 
 TILES_PER_CLASS = 24
 TILES_ACROSS = 8

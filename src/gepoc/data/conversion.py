@@ -10,10 +10,10 @@ import pandas as pd
 from tqdm import tqdm
 
 from gepoc.data.cache import load_slices
-from gepoc.data.cohort import Cohort
+from gepoc.data.cohort.cohort import Cohort
 from gepoc.errors import GepocError
-from gepoc.files import PARTIAL_SUFFIX
-from gepoc.tables import write_csv
+from gepoc.io.files import PARTIAL_SUFFIX
+from gepoc.io.tables import write_csv
 
 IMAGES = "images"
 LABELS = "labels.csv"

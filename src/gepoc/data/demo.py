@@ -7,8 +7,8 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 from scipy.ndimage import gaussian_filter
 
-from gepoc.data.settings import DataSettings
-from gepoc.files import atomic
+from gepoc.config.data import DataSettings
+from gepoc.io.files import atomic
 
 POSITIVE, NEGATIVE = "appendicitis", "control"
 MATRIX = 256

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gepoc.data.records import Header
-from gepoc.data.storage import Memo, stamp
-from gepoc.data.workers import Workers
+from gepoc.data.formats.reader import Header
+from gepoc.io.array_cache import Memo, stamp
+from gepoc.io.process_pool import ProcessPool
 
 # Workers import this module, and start sooner without pandas.
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ SYSTEM_FILE = Header(reason="hidden or system file")
 
 
 def index_files(
-    root: Path, cache_dir: Path, workers: Workers, within: tuple[str, ...] = ("",)
+    root: Path, cache_dir: Path, workers: ProcessPool, within: tuple[str, ...] = ("",)
 ) -> "pd.DataFrame":
     """A row for each frame of each file, sorted by path; one row for a file that is no slice.
 
@@ -61,7 +61,7 @@ def index_files(
 
 def _read_header(root: Path, path: str) -> Header:
     # Imported here, so that a start with everything cached never loads pydicom.
-    from gepoc.data.readers import read_header
+    from gepoc.data.formats.registry import read_header
 
     return read_header(root / path)
 

@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from gepoc.data.records import AIR_HU, WHITE, Frame
-from gepoc.data.settings import Preprocessing, Window
+from gepoc.config.data import Preprocessing, Window
+from gepoc.data.formats.reader import AIR_HU, WHITE, Frame
 from gepoc.errors import GepocError
 
 

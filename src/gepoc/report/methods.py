@@ -1,9 +1,9 @@
 """A methods paragraph, filled in from what a run really did."""
 
-from gepoc.data.cohort import HOLDOUT, count_patients
-from gepoc.evaluation.metrics import RESAMPLES
+from gepoc.data.cohort.cohort import HOLDOUT, count_patients
+from gepoc.metrics.measure import RESAMPLES
 from gepoc.report.wording import Results, percent
-from gepoc.runs.run import Run
+from gepoc.store.run import Run
 
 RULES = {
     "gepoc": "G-EPOC (Noguchi et al., Pol J Radiol 2021;86:e532-e541)",

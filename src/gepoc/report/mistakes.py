@@ -7,12 +7,12 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
-from gepoc.files import atomic
+from gepoc.io.files import atomic
+from gepoc.io.tables import write_csv
 from gepoc.report.page import data_uri
-from gepoc.runs import layout
-from gepoc.runs.records import MISTAKES_KEPT, Record
-from gepoc.runs.run import Run
-from gepoc.tables import write_csv
+from gepoc.store import layout
+from gepoc.store.fold_record import MISTAKES_KEPT, FoldRecord
+from gepoc.store.run import Run
 
 HEAT_OPACITY = 0.55
 
@@ -26,7 +26,7 @@ class Case:
     pictures: list[str]
 
 
-def gallery(run: Run, folds: list[Record]) -> list[Case]:
+def gallery(run: Run, folds: list[FoldRecord]) -> list[Case]:
     # Pictures exported from a viewer often carry a name in a corner, and never declare it.
     is_dicom = run.cohort.is_dicom
     images = run.config.report.images

@@ -11,9 +11,9 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from gepoc.files import atomic, write_text
+from gepoc.io.files import atomic, write_text
 from gepoc.report import wording
-from gepoc.runs import layout
+from gepoc.store import layout
 
 STYLE: dict[Any, Any] = {
     "font.family": "sans-serif",

@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
-from gepoc.evaluation.scored import Scored
 from gepoc.report.wording import METHOD_NAMES, Results
+from gepoc.results.predictions import LabelledPredictions
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
@@ -58,14 +58,14 @@ def learning_curves(results: Results) -> Figure:
     return figure
 
 
-def roc(sets: dict[str, Scored]) -> Figure:
+def roc(sets: dict[str, LabelledPredictions]) -> Figure:
     figure, axes = _unit_square("1 - specificity", "Sensitivity")
     for label, positive, scores in _one_against_rest(sets):
         axes.plot(*roc_curve(positive, scores)[:2], lw=1.5, label=label)
     return _with_legend(figure, axes)
 
 
-def calibration(sets: dict[str, Scored]) -> Figure:
+def calibration(sets: dict[str, LabelledPredictions]) -> Figure:
     figure, axes = _unit_square("Predicted probability", "Observed share")
     for label, positive, scores in _one_against_rest(sets):
         bins = int(np.clip(len(scores) // 20, 3, 10))
@@ -129,7 +129,9 @@ def _with_legend(figure: Figure, axes: Axes) -> Figure:
     return figure
 
 
-def _one_against_rest(sets: dict[str, Scored]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+def _one_against_rest(
+    sets: dict[str, LabelledPredictions],
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     for title, scored in sets.items():
         binary = len(scored.classes) == 2
         for number in [1] if binary else range(len(scored.classes)):

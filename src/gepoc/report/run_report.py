@@ -4,22 +4,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gepoc.data.cohort import HOLDOUT, count_patients
-from gepoc.evaluation.scored import Scored
+from gepoc.data.cohort.cohort import HOLDOUT, count_patients
 from gepoc.report import plots
 from gepoc.report.methods import methods_paragraph
 from gepoc.report.mistakes import gallery
 from gepoc.report.page import save_figure, write_page
 from gepoc.report.wording import Results
-from gepoc.runs.records import Record
-from gepoc.runs.run import Run
+from gepoc.results.predictions import LabelledPredictions
+from gepoc.store.fold_record import FoldRecord
+from gepoc.store.run import Run
 
 
-def write_run_report(run: Run, folds: list[Record], results: Results) -> Path:
+def write_run_report(run: Run, folds: list[FoldRecord], results: Results) -> Path:
     drawings = {}
     if folds:
-        curves = {"Cross-validation": Scored.pooled(run, [record.test for record in folds])}
-        if held_out := Scored.held_out(run, run.final_model(folds)):
+        curves = {
+            "Cross-validation": LabelledPredictions.pooled(run, [record.test for record in folds])
+        }
+        if held_out := LabelledPredictions.held_out(run, run.final_model(folds)):
             curves["Held-out test"] = held_out
         drawings = {
             "ranges": partial(plots.ranges, results),
@@ -40,7 +42,7 @@ def write_run_report(run: Run, folds: list[Record], results: Results) -> Path:
     )
 
 
-def _parts(run: Run, folds: list[Record]) -> list[dict[str, Any]]:
+def _parts(run: Run, folds: list[FoldRecord]) -> list[dict[str, Any]]:
     tested = {record.fold: f"fold {position}" for position, record in enumerate(folds, 1)}
     tested[HOLDOUT] = "final model"
     slices = run.cohort.slices

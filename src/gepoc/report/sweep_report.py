@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from gepoc.evaluation.results import compute_results
-from gepoc.files import digest
+from gepoc.io.files import digest
+from gepoc.io.tables import write_csv
 from gepoc.report import plots, wording
 from gepoc.report.page import save_figure, write_page
-from gepoc.runs import layout
-from gepoc.runs.run import Run
-from gepoc.tables import write_csv
+from gepoc.results.compute import compute_results
+from gepoc.store import layout
+from gepoc.store.run import Run
 
 TABLE = "sweep.csv"
 HEADER = ["Slices per class", "Folds", "Mean accuracy", "Range", "Time saved", "State"]

@@ -1,5 +1,6 @@
 """What a finished fold reports, and the same for many runs at once."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -14,6 +15,8 @@ Floats = NDArray[np.float64]
 
 # Means and limits are rounded to this many decimals, so that they meet 0, 1 or a target exactly.
 DECIMALS = 12
+# 108 or 108.0, but not 1.000 or 1,000, which could be one or a thousand.
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)([.,]00?)?")
 
 
 def holds(lower: Floats, upper: Floats, value: Floats | float) -> NDArray[np.bool_]:
@@ -92,7 +95,7 @@ def _possible_pairs(pairs: Any) -> tuple[tuple[int, int], ...]:
 
 
 @dataclass(frozen=True)
-class Runs:
+class CountArrays:
     """The finished folds of runs that are equally far along, as arrays of runs x folds.
 
     The estimators work on these, so one live run and a replay of thousands share their code.
@@ -129,3 +132,16 @@ class Runs:
 
     def first(self, folds: int) -> Self:
         return type(self)(*(array[:, :folds] for array in vars(self).values()))
+
+
+def parse_counts(correct: str, total: str, where: str) -> FoldCounts:
+    counts = []
+    for text in (correct, total):
+        match = _WHOLE_NUMBER.fullmatch(text.strip())
+        if not match:
+            raise GepocError(
+                f"{where}: {text!r} is not a count. "
+                "Give whole numbers of items, without thousands separators."
+            )
+        counts.append(int(match[1]))
+    return FoldCounts.at(where, counts[0], counts[1])

@@ -7,7 +7,7 @@ least 1. The dispersion is unknown, so the range averages over its posterior.
 import numpy as np
 from scipy import special
 
-from gepoc.stopping.counts import DECIMALS, Floats, Runs
+from gepoc.stopping.counts import DECIMALS, CountArrays, Floats
 
 # The prior on the correlation between two items of a fold: log-uniform, from next to none to 1.
 _CORRELATIONS = np.geomspace(1e-5, 1, 129)[1::2]  # the midpoints of 64 equal steps
@@ -18,7 +18,7 @@ _STOPPING_ALLOWANCE = 2.5
 _TINY_FOLD = 4
 
 
-def predictive_range(runs: Runs, folds: int, confidence: float) -> tuple[Floats, Floats]:
+def predictive_range(runs: CountArrays, folds: int, confidence: float) -> tuple[Floats, Floats]:
     """The lower and upper limit of each run's mean over all `folds` folds."""
     seen, unseen, mean = runs.finished, folds - runs.finished, runs.mean
     # The harmonic mean, because variances go with 1 / size.
@@ -39,7 +39,7 @@ def predictive_range(runs: Runs, folds: int, confidence: float) -> tuple[Floats,
     return lower.round(DECIMALS), upper.round(DECIMALS)
 
 
-def _design_effect(runs: Runs) -> Floats:
+def _design_effect(runs: CountArrays) -> Floats:
     """How many times noisier than independent items the patients make a fold; 1 if not given."""
     correct = runs.patient_correct.reshape(len(runs.total), -1)
     total = runs.patient_total.reshape(len(runs.total), -1)
@@ -53,7 +53,7 @@ def _design_effect(runs: Runs) -> Floats:
     return np.maximum(clustered / (total.sum(axis=1) * accuracy * (1 - accuracy)), 1)
 
 
-def _posterior(runs: Runs, items: Floats, dispersions: Floats) -> Floats:
+def _posterior(runs: CountArrays, items: Floats, dispersions: Floats) -> Floats:
     """The weight of each dispersion, from the chi-square likelihood of the spread between folds."""
     seen, mean = runs.finished, runs.mean
     # The spread is read from where the errors fall. Of e errors, 1 - 1/e of the usual information

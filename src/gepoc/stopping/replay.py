@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gepoc.stopping.counts import Floats, Runs, holds
+from gepoc.stopping.counts import CountArrays, Floats, holds
 from gepoc.stopping.rule import StopRule
 
 
@@ -32,7 +32,7 @@ class Replay:
     upper: Floats
 
     @classmethod
-    def of(cls, runs: Runs, rule: StopRule) -> Self:
+    def of(cls, runs: CountArrays, rule: StopRule) -> Self:
         prefixes = [runs.first(finished) for finished in range(1, rule.folds + 1)]
         steps = [(prefix.mean, *rule.ranges(prefix)) for prefix in prefixes]
         return cls(*np.stack(steps, axis=-1))

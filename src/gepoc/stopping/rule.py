@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gepoc.errors import GepocError
 from gepoc.stopping.calibration import CALIBRATED_FOLDS, scheduled_series
 from gepoc.stopping.coalitions import CONFIDENCE, Coalitions
-from gepoc.stopping.counts import DECIMALS, Floats, FoldCounts, Runs
+from gepoc.stopping.counts import DECIMALS, CountArrays, Floats, FoldCounts
 from gepoc.stopping.predictive import predictive_range
 
 __all__ = ["DEFAULT_WIDTHS", "Estimate", "FoldCounts", "StopRule", "estimate"]
@@ -95,7 +95,7 @@ class StopRule:
         finished = len(counts)
         if not 1 <= finished <= self.folds:
             raise GepocError(f"expected the counts of 1 to {self.folds} folds, not of {finished}")
-        runs = Runs.of([counts])
+        runs = CountArrays.of([counts])
         lower, upper = self.ranges(runs)
         stop = bool(self.stops(finished, lower, upper)[0])
         low, high = float(lower[0]), float(upper[0])
@@ -120,7 +120,7 @@ class StopRule:
             for method in available_methods(self.folds)
         ]
 
-    def ranges(self, runs: Runs) -> tuple[Floats, Floats]:
+    def ranges(self, runs: CountArrays) -> tuple[Floats, Floats]:
         """The lower and upper limits of many runs at once."""
         if runs.finished == self.folds:
             return runs.mean, runs.mean

@@ -1,1 +1,1 @@
-"""Networks, and fitting one fold. Knows nothing of other folds."""
+"""Fitting one fold. Knows nothing of other folds."""

@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from gepoc.training.settings import AugmentationSettings
+from gepoc.config.training import AugmentationSettings
 
 
 def draw_transforms(

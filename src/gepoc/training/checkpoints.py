@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from safetensors import SafetensorError, safe_open
 
-from gepoc.training.tensors import Tensors, save_snapshot, snapshot
+from gepoc.models.tensors import Tensors, save_snapshot, snapshot
 
 log = logging.getLogger(__name__)
 

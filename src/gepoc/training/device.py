@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 import torch
 
+from gepoc.config.training import ComputeSettings
 from gepoc.errors import GepocError
-from gepoc.training.settings import ComputeSettings
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4

@@ -13,18 +13,18 @@ from torch import Tensor
 from torch.nn import functional as F
 from tqdm import tqdm
 
+from gepoc.config.training import ComputeSettings, TrainSettings
 from gepoc.errors import GepocError
+from gepoc.models.network import Network, to_probabilities
+from gepoc.models.tensors import copy_into
 from gepoc.training.augment import draw_transforms, warp
 from gepoc.training.checkpoints import Checkpoints
 from gepoc.training.device import choose_precision, default_generator
 from gepoc.training.inputs import Inputs, frozen_features
-from gepoc.training.network import Network, to_probabilities
-from gepoc.training.settings import ComputeSettings, TrainSettings
-from gepoc.training.tensors import copy_into
 
 
 @dataclass(frozen=True)
-class Lesson:
+class FitPlan:
     """What to fit on. Without validation rows every epoch is run and the last one is kept."""
 
     title: str
@@ -93,7 +93,7 @@ class Trainer:
 
     def fit(
         self,
-        lesson: Lesson,
+        plan: FitPlan,
         checkpoint: Path,
         before_step: Callable[[], None],
         *,
@@ -105,8 +105,8 @@ class Trainer:
             scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == torch.float16)
             if progress.scaler:
                 scaler.load_state_dict(progress.scaler)
-            class_weights = self._class_weights(lesson.training)
-            steps = math.ceil(len(lesson.training) / self._settings.batch_size)
+            class_weights = self._class_weights(plan.training)
+            steps = math.ceil(len(plan.training) / self._settings.batch_size)
             began = time.perf_counter() - progress.seconds
 
             def current() -> dict[str, Any]:
@@ -114,11 +114,11 @@ class Trainer:
                 return asdict(progress)
 
             done = len(progress.history) * steps + progress.step
-            total = lesson.epochs * steps
-            with tqdm(None, lesson.title, total, False, initial=done, disable=quiet or None) as bar:
-                while not self._is_over(lesson, progress):
+            total = plan.epochs * steps
+            with tqdm(None, plan.title, total, False, initial=done, disable=quiet or None) as bar:
+                while not self._is_over(plan, progress):
                     self.network.train()
-                    for batch in self._plan_epoch(lesson, len(progress.history), steps)[
+                    for batch in self._plan_epoch(plan, len(progress.history), steps)[
                         progress.step :
                     ]:
                         before_step()
@@ -126,7 +126,7 @@ class Trainer:
                         progress.step += 1
                         bar.update()
                         checkpoints.between_steps(self._live, current)
-                    self._end_epoch(lesson, progress, class_weights)
+                    self._end_epoch(plan, progress, class_weights)
                     bar.set_postfix(progress.history[-1], refresh=False)
             copy_into(self.weights, self._best)
             return Progress(**current())
@@ -152,13 +152,13 @@ class Trainer:
         )
         return torch.tensor(weights, dtype=torch.float32, device=self.device)
 
-    def _is_over(self, lesson: Lesson, progress: Progress) -> bool:
+    def _is_over(self, plan: FitPlan, progress: Progress) -> bool:
         epochs, patience = len(progress.history), self._settings.patience or math.inf
-        return epochs == lesson.epochs or epochs - progress.best_epoch >= patience
+        return epochs == plan.epochs or epochs - progress.best_epoch >= patience
 
-    def _plan_epoch(self, lesson: Lesson, epoch: int, steps: int) -> list["_Batch"]:
-        rng = np.random.default_rng([*lesson.seed, epoch])
-        rows = rng.permutation(lesson.training)
+    def _plan_epoch(self, plan: FitPlan, epoch: int, steps: int) -> list["_Batch"]:
+        rng = np.random.default_rng([*plan.seed, epoch])
+        rows = rng.permutation(plan.training)
         transforms = draw_transforms(len(rows), self._settings.augmentation, rng)
         # Batches of near-equal size: a last one of two slices would count as much as a full one.
         columns = (
@@ -185,17 +185,17 @@ class Trainer:
         scaler.update()
         self._optimiser.zero_grad()
 
-    def _end_epoch(self, lesson: Lesson, progress: Progress, class_weights: Tensor) -> None:
+    def _end_epoch(self, plan: FitPlan, progress: Progress, class_weights: Tensor) -> None:
         # The only place where the host waits for the device.
-        figures = {"training_loss": self._loss_sum.item() / len(lesson.training)}
-        if len(lesson.validation):
-            logits = self._evaluate(lesson.validation)
-            labels = torch.tensor(self._labels[lesson.validation], device=self.device)
+        figures = {"training_loss": self._loss_sum.item() / len(plan.training)}
+        if len(plan.validation):
+            logits = self._evaluate(plan.validation)
+            labels = torch.tensor(self._labels[plan.validation], device=self.device)
             figures["validation_loss"] = F.cross_entropy(logits, labels, class_weights).item()
             figures["validation_accuracy"] = (logits.argmax(1) == labels).float().mean().item()
         if not all(map(math.isfinite, figures.values())):
             raise GepocError(
-                f"{lesson.title}: the loss is not finite in epoch {len(progress.history) + 1}. "
+                f"{plan.title}: the loss is not finite in epoch {len(progress.history) + 1}. "
                 "Lower train.learning_rate, or set train.precision=float32"
             )
         earlier = [epoch.get("validation_loss", math.inf) for epoch in progress.history]

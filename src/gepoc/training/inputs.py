@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from gepoc.data.storage import ArrayCache, allocate
-from gepoc.files import digest
-from gepoc.training.network import Network
-from gepoc.training.tensors import tensor_digest
+from gepoc.io.array_cache import ArrayCache, allocate
+from gepoc.io.files import digest
+from gepoc.models.network import Network
+from gepoc.models.tensors import tensor_digest
 
 # The rest is left to the network, its optimiser and the activations.
 SHARE_OF_FREE_GPU_MEMORY = 0.25

@@ -1,0 +1,72 @@
+"""The `gepoc` command: picks a subcommand and turns expected failures into short messages."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from gepoc.errors import GepocError
+
+# Each is a module in `gepoc.cli` with `main(parser, argv)`, imported only when asked for.
+COMMANDS = {
+    "train": "cross-validate a classifier; takes Hydra overrides, and -m for a sweep",
+    "inspect": "check a cohort and show what the model will see, without training",
+    "convert": "write a cohort as 16-bit PNGs with a label table",
+    "status": "list the runs in a folder",
+    "report": "rebuild report.html for a run or a sweep",
+    "evaluate": "test a run's final model on an external set",
+    "predict": "score unlabelled slices or series with a run's final model",
+    "export": "write a run's final model as ONNX",
+    "estimate": "say whether the remaining folds can be skipped, from counts",
+    "replay": "replay complete cross-validations under each stopping method",
+    "calibrate": "repeat the paper's selection of G-EPOC's series",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="gepoc",
+        description="Cross-validate CT classifiers, and skip the folds that are not needed.",
+        epilog="Run `gepoc COMMAND --help` for a command's options.",
+    )
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparsers.add_parser(name, help=summary, description=summary)
+    command = parser.parse_args(arguments[:1]).command
+
+    # PyTorch's threads spin while they wait. With OpenMP's default, one busy core elsewhere on the
+    # machine can slow training many times over.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    log_to_console()
+    try:
+        module = import_module(f"gepoc.cli.{command}")
+        module.main(subparsers.choices[command], arguments[1:])
+    except (GepocError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted. Run the same command again to go on.", file=sys.stderr)
+        return 130
+    return 0
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+        # Through tqdm, so that a line does not tear a progress bar.
+        tqdm.write(prefix + self.format(record), file=sys.stderr if prefix else sys.stdout)
+        sys.stdout.flush()
+
+
+def log_to_console() -> None:
+    logging.raiseExceptions = False  # a full disk gets one message, not one for each log line
+    logger = logging.getLogger("gepoc")
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    if not any(isinstance(handler, _Console) for handler in logger.handlers):
+        logger.addHandler(_Console())

@@ -1,0 +1,67 @@
+"""`gepoc convert`: a cohort as 16-bit PNGs with a label table."""
+
+import argparse
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from gepoc.config.compose import parse, quoted
+from gepoc.data import conversion
+from gepoc.data.cohort.assembly import build_cohort
+from gepoc.data.cohort.cohort import Cohort
+from gepoc.data.cohort.pool import check_outside_data
+from gepoc.data.cohort.summary import describe
+from gepoc.data.demo import or_demo
+from gepoc.errors import GepocError
+from gepoc.io.tables import write_csv
+
+
+def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
+    parser.add_argument(
+        "--key", type=Path, metavar="CSV", help="also write each PNG's source file and patient here"
+    )
+    parser.add_argument(
+        "--allow-burned-in", action="store_true", help="convert slices that declare burned-in text"
+    )
+    args, config = parse(parser, argv)
+    folder = config.output_dir
+    if folder is None:
+        raise GepocError("Say where the PNGs go: add output_dir=DIR.")
+    data = or_demo(config.data, config.cache_dir)
+    check_outside_data(folder, data)
+    conversion.check_is_empty(folder)
+    if args.key:
+        check_outside_data(args.key, data)
+        if args.key.exists() or args.key.resolve().is_relative_to(folder.resolve()):
+            raise GepocError("--key names patients: give a new file, outside output_dir.")
+
+    # A draw depends on the parts. Without one there is no need for enough patients to split.
+    cohort = build_cohort(data, config.cv if data.pairs else None, config.seed, config.cache_dir)
+    print(describe(cohort))
+    if cohort.slices["burned_in"].any() and not args.allow_burned_in:
+        raise GepocError(
+            "Burned-in text would be copied into the PNGs. Check the slices with `gepoc inspect`; "
+            "if they show no patient details, add --allow-burned-in."
+        )
+    key = conversion.convert(cohort, folder, config.cache_dir)
+    if args.key:
+        write_csv(args.key, key)
+    print(f"\nWrote {len(key):,} PNGs. To train on them:\n  {_train_command(cohort, folder)}")
+
+
+def _train_command(cohort: Cohort, folder: Path) -> str:
+    def value(text: object) -> str:
+        plain = re.fullmatch(r"[A-Za-z_/.][\w/.-]*", str(text), re.ASCII)
+        return str(text) if plain else quoted(str(text))
+
+    windows = [f"{level:g}/{width:g}" for level, width in cohort.preprocessing.windows]
+    overrides = [
+        f"data.root={value(folder)}",
+        f"data.labels={value(folder / conversion.LABELS)}",
+        f"data.window={windows[0] if len(windows) == 1 else '[' + ','.join(windows) + ']'}",
+        f"data.size={cohort.preprocessing.size}",
+    ]
+    if len(cohort.classes) == 2:
+        overrides.append(f"data.positive={value(cohort.classes[1])}")
+    return shlex.join(["gepoc", "train", *overrides])

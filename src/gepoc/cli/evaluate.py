@@ -1,0 +1,46 @@
+"""`gepoc evaluate RUN data.root=...`: test a run's final model on an external set."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from gepoc.config.compose import parse
+from gepoc.errors import GepocError
+from gepoc.store import layout
+from gepoc.store.run import Run
+
+# The run's own preprocessing and model apply, so no other override could have an effect.
+ALLOWED = ("data", "device", "seed", "cache_dir")
+FIXED = ("data.window", "data.size", "data.plane")
+
+
+def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN")
+    parser.add_argument("--name", default="external", help="what to call this set in the report")
+    parser.add_argument(
+        "--ids-are-reused",
+        action="store_true",
+        help="patient ids that the run's cohort also has belong to other people",
+    )
+    args, config = parse(parser, argv)
+    for override in args.overrides:
+        key = override.partition("=")[0].lstrip("+")
+        if key in FIXED or key.partition(".")[0] not in ALLOWED:
+            raise GepocError(f"{key} cannot be set here: the run's own setting applies")
+    if config.data.root is None:
+        raise GepocError("say where the external images are: add data.root=DIR")
+    run = Run.open(args.run)
+
+    from gepoc.data.cohort.summary import describe
+    from gepoc.inference.external import evaluate
+    from gepoc.report.run_report import write_run_report
+    from gepoc.report.wording import metrics_table
+    from gepoc.results.compute import write_results
+    from gepoc.training.device import keep_freed_memory
+
+    keep_freed_memory()
+    with layout.exclusive(run.folder):
+        print(describe(evaluate(run, config, args.name, args.ids_are_reused)))
+        folds = run.folds()
+        results = write_results(run, folds)
+        print(f"\n{metrics_table(results)}\n\nReport: {write_run_report(run, folds, results)}")

@@ -1,0 +1,46 @@
+"""`gepoc inspect`: every check that `train` makes, and a look at the inputs."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from gepoc.config.compose import parse
+from gepoc.data.checks import MOST_EXAMPLES
+from gepoc.data.cohort.assembly import build_cohort
+from gepoc.data.cohort.cohort import Cohort
+from gepoc.data.cohort.pool import check_outside_data
+from gepoc.data.cohort.summary import describe
+from gepoc.data.contact_sheet import write_contact_sheet
+from gepoc.data.demo import or_demo
+from gepoc.io.tables import write_csv
+
+CONTACT_SHEET, SLICES, LEFT_OUT = "contact_sheet.png", "inspected_slices.csv", "left_out.csv"
+
+
+def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
+    _, config = parse(parser, argv)
+    data = or_demo(config.data, config.cache_dir)
+    folder = config.output_dir or Path("runs", "inspect-" + re.sub(r"[^\w.-]+", "_", data.name))
+    check_outside_data(folder, data)
+    cohort = build_cohort(data, config.cv, config.seed, config.cache_dir)
+    print(describe(cohort))
+    _print_duplicates(cohort)
+
+    write_contact_sheet(folder / CONTACT_SHEET, cohort, config.cache_dir)
+    slices = cohort.splits_table()
+    slices.insert(0, "number", slices.index + 1)
+    write_csv(folder / SLICES, slices)
+    write_csv(folder / LEFT_OUT, cohort.left_out_files)
+    print(f"\nWhat the model will see: {folder / CONTACT_SHEET}")
+    print(f"Every file: {SLICES} and {LEFT_OUT} beside it")
+
+
+def _print_duplicates(cohort: Cohort) -> None:
+    duplicates = cohort.left_out_files.query("same_as != ''")
+    if len(duplicates):
+        print("\nDuplicates, counted once:")
+    for duplicate in duplicates.head(MOST_EXAMPLES).itertuples():
+        print(f"  {duplicate.path} = {duplicate.same_as}")
+    if len(duplicates) > MOST_EXAMPLES:
+        print(f"  and {len(duplicates) - MOST_EXAMPLES:,} more, in {LEFT_OUT}")

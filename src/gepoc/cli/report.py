@@ -1,0 +1,30 @@
+"""`gepoc report DIR`: rebuild the report of a run, finished or not, or of a sweep."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from gepoc.store import layout
+
+
+def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a run, or a folder of runs")
+    folder = parser.parse_args(argv).folder
+    runs = layout.find_runs(folder)
+
+    if (folder / layout.MANIFEST).exists():
+        from gepoc.report.run_report import write_run_report
+        from gepoc.report.wording import answer
+        from gepoc.results.compute import compute_results
+        from gepoc.store.run import Run
+
+        run = Run.open(folder)
+        folds = run.folds()
+        results = compute_results(run, folds)
+        write_run_report(run, folds, results)
+        print(answer(results))
+    else:
+        from gepoc.report.sweep_report import write_sweep_report
+
+        print(write_sweep_report(folder, runs))
+    print(f"Report: {folder / layout.REPORT}")

@@ -1,0 +1,1 @@
+"""The typed schema of the settings, and composing them with Hydra."""

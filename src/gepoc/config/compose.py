@@ -1,0 +1,126 @@
+"""Composes the YAML configs with Hydra, and validates the result."""
+
+import argparse
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from pydantic import ValidationError
+
+from gepoc.config.base import flatten
+from gepoc.config.schema import Config
+from gepoc.errors import GepocError
+
+CONFIG_PACKAGE = "gepoc.configs"
+CONFIG_NAME = "train"
+
+
+def _if_demo(demo: Any, real: Any, *, _root_: DictConfig) -> Any:
+    is_demo = not OmegaConf.is_missing(_root_.data, "root") and _root_.data.root is None
+    return demo if is_demo else real
+
+
+OmegaConf.register_new_resolver("if_demo", _if_demo, replace=True)
+
+
+def load(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Config:
+    """The validated config for these Hydra overrides."""
+    if config_dir is not None:
+        overrides = [*overrides, f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"]
+    with short_errors():
+        return validate(_compose(overrides))
+
+
+def parse(
+    parser: argparse.ArgumentParser, argv: Sequence[str]
+) -> tuple[argparse.Namespace, Config]:
+    """Parse the arguments of a command that takes the same overrides as `train`."""
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
+    parser.add_argument("--config-dir", type=Path, help="a folder with your own configs")
+    args = parser.parse_intermixed_args(argv)
+    return args, load(args.overrides, args.config_dir)
+
+
+def validate(composed: DictConfig) -> Config:
+    try:
+        return Config.model_validate(OmegaConf.to_object(composed))
+    except MissingMandatoryValue as error:
+        raise GepocError(f"{error.full_key} must be set: add {error.full_key}=...") from error
+    except ValidationError as error:
+        raise GepocError("; ".join(map(_describe_invalid, error.errors()))) from error
+
+
+def as_typed(arguments: Sequence[str]) -> list[str]:
+    """Quote the values that Hydra's grammar rejects, such as `data.root=Röntgen (2024)`."""
+
+    def repaired(argument: str) -> str:
+        if override := re.fullmatch(r"(\+*[\w.]+)=([^\[{'\"].*)", argument):
+            try:
+                OverridesParser.create().parse_overrides([argument])
+            except HydraException:
+                return f"{override[1]}={quoted(override[2])}"
+        return argument
+
+    return list(map(repaired, arguments))
+
+
+def quoted(value: str) -> str:
+    return QuotedString(value, Quote.single).with_quotes()
+
+
+@contextmanager
+def short_errors() -> Iterator[None]:
+    """Turn Hydra's several-line failures into one line."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise GepocError(_describe_failure(error)) from error
+
+
+def _compose(overrides: Sequence[str]) -> DictConfig:
+    with ExitStack() as stack:
+        if not GlobalHydra.instance().is_initialized():  # it is, within a sweep
+            stack.enter_context(hydra.initialize_config_module(CONFIG_PACKAGE, version_base="1.3"))
+        return hydra.compose(CONFIG_NAME, as_typed(overrides))
+
+
+def _describe_invalid(problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        return _describe_unknown(key)
+    reason = problem["msg"].removeprefix("Value error, ")
+    if isinstance(problem["input"], dict):
+        return f"{key}: {reason}" if key else reason
+    return f"{key}={problem['input']}: {reason}"
+
+
+def _describe_unknown(key: str) -> str:
+    known = flatten(OmegaConf.to_container(_compose([])))
+    close = difflib.get_close_matches(key, [*known, "model", "stopping", "experiment"], n=1)
+    hint = f"Did you mean {close[0]}?" if close else "`gepoc train --help` lists them."
+    return f"there is no setting {key}. {hint}"
+
+
+def _describe_failure(error: Exception) -> str:
+    first_line = str(error).strip().splitlines()[0]
+    if isinstance(error, MissingConfigException) and error.options:
+        missing, options = error.missing_cfg_file or "", ", ".join(error.options)
+        extra = " (or install gepoc's [launchers] extra)" if "launcher" in missing else ""
+        return f"there is no {missing}. Choose from: {options}{extra}"
+    if isinstance(error, OverrideParseException):
+        return f"cannot read the override {error.override}. Write it as key=value"
+    if unknown := re.match(r"Could not override '(.+?)'", first_line):
+        return _describe_unknown(unknown[1])
+    if first_line.startswith("Ambiguous value"):
+        return f"{first_line}. Add -m to sweep over the values, or write a list as [a,b]."
+    return first_line

@@ -1,0 +1,131 @@
+"""The `data:` and `cv:` sections of the config."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from gepoc.config.base import Settings
+
+# Level and width, in Hounsfield units.
+Window = tuple[float, float]
+WINDOW_PRESETS: dict[str, Window] = {
+    "abdomen": (40, 400),
+    "soft_tissue": (40, 400),
+    "liver": (60, 150),
+    "mediastinum": (50, 350),
+    "lung": (-600, 1500),
+    "bone": (400, 1800),
+    "brain": (40, 80),
+    "subdural": (75, 215),
+    "stroke": (40, 40),
+}
+
+# YAML and Hydra turn an unquoted `True` into a boolean.
+Label = Annotated[
+    str, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)
+]
+# Strict, or `true` would pass as 1.
+Whole = Annotated[int, Field(strict=True)]
+
+
+class Preprocessing(Settings):
+    """All that turns a decoded slice into the model's input."""
+
+    windows: tuple[Window, ...]
+    size: int
+
+    @property
+    def channels(self) -> int:
+        return len(self.windows)
+
+
+class Columns(Settings):
+    """The label table's column for each role. None finds it by its usual names."""
+
+    label: str | None
+    path: str | None
+    uid: str | None
+    series: str | None
+    patient: str | None
+    slices: str | None
+    first: str | None
+    last: str | None
+
+
+class DataSettings(Settings):
+    name: str = Field(min_length=1)
+    root: Path | None
+    labels: Path | None
+    columns: Columns
+    path_template: str | None
+    outside_range: Label | None
+    patient_folder: Whole | None
+    rename: dict[Label, Label | None] | None
+    positive: Label | None
+    plane: Literal["axial", "coronal", "sagittal", "any"]
+    pairs: Annotated[Whole, Field(ge=1)] | None
+    window: tuple[Window, ...]
+    size: Annotated[Whole, Field(ge=8, le=2048)]
+
+    @field_validator("root", "labels")
+    @classmethod
+    def _expand_home(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser()
+
+    @field_validator("root", "labels", mode="before")
+    @classmethod
+    def _folder_named_by_a_number(cls, path: Any) -> Any:
+        if path == "":
+            raise ValueError("is empty; give a path")
+        return str(path) if type(path) is int else path
+
+    @field_validator("window", mode="before")
+    @classmethod
+    def _resolve_windows(cls, value: Any) -> list[Window]:
+        several = isinstance(value, list | tuple) and not any(
+            isinstance(item, int | float) for item in value
+        )
+        windows = [_resolve_window(window) for window in (value if several else [value])]
+        if len(windows) not in (1, 3):
+            raise ValueError(f"give one window or three, not {len(windows)}")
+        return windows
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        # Hydra lets no `root: ???` replace the default's null, which would run the demo.
+        if self.labels is not None and self.root is None:
+            raise ValueError("data.root must be set: add data.root=DIR, the folder of images")
+        if self.patient_folder == 0:
+            raise ValueError("patient_folder counts from 1 below the root, or -1 above the file")
+        if self.path_template and self.columns.path:
+            raise ValueError("give path_template or columns.path, not both")
+        about_table = [self.path_template, self.outside_range, *self.columns.model_dump().values()]
+        if self.labels is None and any(about_table):
+            raise ValueError("columns, path_template and outside_range need a table: data.labels")
+        return self
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(windows=self.window, size=self.size)
+
+
+class SplitSettings(Settings):
+    # A fold tests on one part, validates on another and trains on the rest.
+    folds: Annotated[Whole, Field(ge=3)]
+    group_by: Literal["patient", "slice"]
+    holdout: float = Field(ge=0, lt=1)
+
+
+def _resolve_window(window: Any) -> Window:
+    if isinstance(window, str) and window.lower() in WINDOW_PRESETS:
+        return WINDOW_PRESETS[window.lower()]
+    try:
+        level, width = map(float, window.split("/") if isinstance(window, str) else window)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{window!r} is not a window; give LEVEL/WIDTH or one of {', '.join(WINDOW_PRESETS)}"
+        ) from None
+    if width <= 0:
+        raise ValueError(f"a window's width must be positive, not {width:g}; the level comes first")
+    return level, width

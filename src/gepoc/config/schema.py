@@ -1,0 +1,59 @@
+"""The whole typed config of a run."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+
+from gepoc.config.base import Settings
+from gepoc.config.data import DataSettings, SplitSettings
+from gepoc.config.training import ComputeSettings, ModelSettings, TrainSettings
+from gepoc.stopping.rule import StopRule
+
+
+class StoppingSettings(Settings):
+    method: Literal["gepoc", "predictive", "none"]
+    max_width: float | None
+    confidence: float
+    target: float | None
+
+
+class ExecutorSettings(Settings):
+    kind: Literal["local", "dask"]
+    address: str | None = None
+    workers: PositiveInt | None = None
+
+
+class ReportSettings(Settings):
+    patient_score: Literal["auto", "mean", "max"]
+    images: Literal["dicom", "all", "none"]
+
+
+class Config(Settings):
+    seed: NonNegativeInt = Field(lt=2**32)
+    device: str
+    output_dir: Path | None
+    cache_dir: Path
+    final_model: Literal["ensemble", "refit"]
+    data: DataSettings
+    cv: SplitSettings
+    model: ModelSettings
+    train: TrainSettings
+    stopping: StoppingSettings
+    compute: ComputeSettings
+    executor: ExecutorSettings
+    report: ReportSettings
+
+    @field_validator("output_dir", "cache_dir")
+    @classmethod
+    def _expand_home(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser()
+
+    @model_validator(mode="after")
+    def _check_stop_rule(self) -> Self:
+        _ = self.stop_rule
+        return self
+
+    @property
+    def stop_rule(self) -> StopRule:
+        return StopRule(folds=self.cv.folds, **self.stopping.model_dump())

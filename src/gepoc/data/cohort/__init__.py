@@ -1,0 +1,1 @@
+"""From labelled files to slices, samples and their split."""

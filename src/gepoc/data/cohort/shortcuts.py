@@ -1,0 +1,45 @@
+"""Warns of what a model could learn in place of the finding."""
+
+import numpy as np
+import pandas as pd
+
+from gepoc.data.checks import listing
+
+ATTRIBUTES = {
+    "vendor": "vendor",
+    "thickness": "slice thickness",
+    "kernel": "reconstruction kernel",
+    "format": "file format",
+    "plane": "plane",
+}
+# An association is reported if it is at least this strong (Cramér's V) and unlikely by chance.
+WEAKEST_ASSOCIATION = 0.2
+SIGNIFICANCE = 0.05
+
+
+def shortcut_warnings(slices: pd.DataFrame) -> list[str]:
+    warnings = []
+    for column, name in ATTRIBUTES.items():
+        if slices[column].nunique() < 2 or slices["label"].nunique() < 2:
+            continue
+        counts = pd.crosstab(slices[column].replace("", "unknown"), slices["label"])
+        if _associated(counts):
+            commonest = counts.sum(axis=1).nlargest(4).index
+            shown = "; ".join(f"{value}: {listing(counts.loc[value])}" for value in commonest)
+            warnings.append(
+                f"The label goes with the {name} ({shown}). The model may learn that instead."
+            )
+    if burned_in := slices["burned_in"].sum():
+        warnings.append(
+            f"{burned_in:,} slice(s) declare burned-in text, which may identify the patient or "
+            "give the label away."
+        )
+    return warnings
+
+
+def _associated(counts: pd.DataFrame) -> bool:
+    from scipy.stats import chi2_contingency
+
+    test = chi2_contingency(counts, correction=False)
+    strength = np.sqrt(test.statistic / counts.to_numpy().sum() / (min(counts.shape) - 1))
+    return bool(strength >= WEAKEST_ASSOCIATION and test.pvalue < SIGNIFICANCE)

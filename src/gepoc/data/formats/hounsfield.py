@@ -1,0 +1,68 @@
+"""Decodes DICOM CT frames to Hounsfield units."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from pydicom import Dataset, uid
+from pydicom.pixels import apply_modality_lut, pixel_array
+
+from gepoc.data.formats import dicom_header as dicom
+from gepoc.data.formats import lossless_jpeg
+from gepoc.data.formats.reader import AIR_HU, Frame
+from gepoc.errors import GepocError
+
+# pydicom would try GDCM first, which can abort the process on a corrupt stream.
+PLUGINS = {
+    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
+    uid.RLELossless: "pydicom",
+    uid.JPEGBaseline8Bit: "pillow",
+    **dict.fromkeys(lossless_jpeg.DECODER_DEPENDENCIES, lossless_jpeg.NAME),
+}
+lossless_jpeg.register()
+
+
+def decode(dataset: Dataset, frames: Sequence[int]) -> Iterator[Frame]:
+    if "PixelData" not in dataset:
+        raise GepocError("truncated: the file ends before its pixels do")
+    for frame in frames:
+        stored = _stored_values(dataset, frame)
+        if rescale := dicom.rescale(dataset, frame):
+            hu = stored.astype(np.float32)
+            hu *= rescale[0]
+            hu += rescale[1]
+        else:
+            hu = apply_modality_lut(stored.astype(np.int32), dataset).astype(np.float32)
+        if dataset.get("PixelPaddingValue") is not None:
+            np.putmask(hu, _is_padding(dataset, frame, stored), AIR_HU)
+        yield Frame(hu, dicom.aspect(dataset, frame))
+
+
+def _stored_values(dataset: Dataset, frame: int, *, correct_unused_bits: bool = True) -> np.ndarray:
+    return pixel_array(
+        dataset,
+        index=frame,
+        decoding_plugin=PLUGINS.get(dataset.file_meta.TransferSyntaxUID, ""),
+        correct_unused_bits=correct_unused_bits,
+    )
+
+
+def _is_padding(dataset: Dataset, frame: int, stored: np.ndarray) -> np.ndarray:
+    limit = dataset.get("PixelPaddingRangeLimit")
+    ends = [dataset.PixelPaddingValue, dataset.PixelPaddingValue if limit is None else limit]
+    levels = 2**dataset.BitsStored
+    lowest = -levels // 2 if dataset.PixelRepresentation else 0
+
+    def as_stored(value: int) -> int:
+        # Writers mix up signed and unsigned: -2000 comes as 63536, or as 2096 in 12 bits.
+        if not dataset.PixelRepresentation:
+            return value % 2**16
+        if levels // 2 <= value < levels:
+            return value - levels
+        return value - 2**16 if value >= 2**15 else value
+
+    low, high = sorted(map(as_stored, ends))
+    if low < lowest or high >= lowest + levels:
+        # The padding uses the bits above BitsStored, which decoding has cleared.
+        stored = _stored_values(dataset, frame, correct_unused_bits=False)
+    return stored == low if low == high else (stored >= low) & (stored <= high)

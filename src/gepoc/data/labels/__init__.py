@@ -1,0 +1,1 @@
+"""Class folders and label tables, behind the same label interface."""

@@ -1,1 +1,0 @@
-"""Metrics from fold records, and using a finished run's model."""

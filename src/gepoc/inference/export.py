@@ -1,0 +1,70 @@
+"""Writes a finished run's model as ONNX."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from torch import Tensor, nn
+
+from gepoc.errors import GepocError
+from gepoc.inference.final_model import load_member, members, new_network
+from gepoc.io.files import write_json
+from gepoc.store.run import Run
+
+
+class _Ensemble(nn.Module):
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(
+            load_member(new_network(run), record) for record in members(run)
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.stack([member(images).softmax(1) for member in self.members]).mean(0)
+
+
+def export(run: Run, path: Path) -> None:
+    """Write the model to `path`, and its preprocessing into it and into a .json beside it."""
+    try:
+        import onnxscript  # noqa: F401
+    except ModuleNotFoundError as error:
+        raise GepocError(f"export needs gepoc's [onnx] extra ({error})") from error
+    preprocessing = run.cohort.preprocessing
+    about = {
+        "classes": list(run.cohort.classes),
+        "size": preprocessing.size,
+        "windows": [{"level": level, "width": width} for level, width in preprocessing.windows],
+        "input": (
+            "float32 (batch, windows, size, size): Hounsfield units mapped from level - width/2 "
+            "... level + width/2 to 0 ... 1 and clipped, padded with 0 to a square in millimetres, "
+            "then resized"
+        ),
+        "output": "(batch, classes) probabilities",
+    }
+    example = torch.zeros(2, preprocessing.channels, preprocessing.size, preprocessing.size)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # the exporter's notes on its own internals
+        program = torch.onnx.export(
+            _Ensemble(run).eval(),
+            (example,),
+            input_names=["images"],
+            output_names=["probabilities"],
+            dynamic_shapes=({0: "batch"},),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    program.model.metadata_props["gepoc"] = json.dumps(about)
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+
+    # Past 2 GB the weights go into a second file, which the first one names.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        program.save(Path(scratch) / path.name)
+        for written in sorted(Path(scratch).iterdir(), reverse=True):
+            written.replace(path.with_name(written.name))
+    write_json(path.with_name(f"{path.name}.json"), about)

@@ -1,0 +1,67 @@
+"""A finished run's model: the mean probability of its folds' networks, or its refit."""
+
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from tqdm import tqdm
+
+from gepoc.data.cohort.cohort import Cohort
+from gepoc.errors import GepocError
+from gepoc.models.network import Network, to_probabilities
+from gepoc.models.tensors import Tensors, copy_into
+from gepoc.store import layout
+from gepoc.store.fold_record import WEIGHTS, FoldRecord
+from gepoc.store.run import Run
+from gepoc.training.device import choose_device, using_gpu
+from gepoc.training.inputs import Inputs
+
+
+def members(run: Run) -> list[FoldRecord]:
+    if found := run.final_model(run.folds()):
+        return found
+    raise GepocError(f"{run.folder} is unfinished. Run its train command again first")
+
+
+def new_network(run: Run) -> Network:
+    """The run's network with its frozen layers, ready for `load_member`."""
+    network = Network(run.config.model, len(run.cohort.classes)).eval()
+    if network.frozen_stages:
+        _load(network.state(frozen=True), run.folder / layout.FROZEN_WEIGHTS)
+    return network
+
+
+def load_member(network: Network, member: FoldRecord) -> Network:
+    _load(network.state(frozen=False), member.folder / WEIGHTS)
+    return network
+
+
+def score(run: Run, slices: np.ndarray, device_name: str) -> np.ndarray:
+    """Class probabilities for preprocessed slices."""
+    device = choose_device(device_name)
+    rows, batch_size = np.arange(len(slices)), 2 * run.config.train.batch_size
+    with using_gpu():
+        inputs, network = Inputs(slices, device), new_network(run).move_to(device)
+        votes = [
+            to_probabilities(inputs.map(load_member(network, member), rows, batch_size))
+            for member in tqdm(members(run), "scoring", unit="network", leave=False, disable=None)
+        ]
+    return np.mean(votes, axis=0)
+
+
+def input_warnings(run: Run, cohort: Cohort) -> list[str]:
+    """The cohort's own, and whether the run's model may never have seen such a grey scale."""
+    trained_on, given = (set(each.is_dicom) for each in (run.cohort, cohort))
+    mismatch = (
+        "DICOM and pictures meet here: the model was trained on one and is given the other. The "
+        "scores hold only if the pictures were saved in the run's data.window."
+    )
+    return [*cohort.warnings, *([mismatch] if given - trained_on else [])]
+
+
+def _load(live: Tensors, path: Path) -> None:
+    try:
+        copy_into(live, load_file(path))
+    except (SafetensorError, KeyError, RuntimeError) as error:
+        raise GepocError(f"{path} is damaged, or does not fit the model ({error})") from error

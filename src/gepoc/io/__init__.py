@@ -1,0 +1,1 @@
+"""Plumbing: atomic writes, tables, the array cache and the process pool."""

@@ -1,0 +1,135 @@
+"""Private, checksummed files in the cache folder, and arrays too large for memory."""
+
+import io
+import json
+import math
+import os
+import tempfile
+import time
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gepoc.io.files import atomic, digest
+
+# Part of every key. Raise it whenever reading or preprocessing gives other results.
+CACHE_VERSION = 2
+SAVE_EVERY_SECONDS = 60
+
+
+def private_folder(folder: Path) -> Path:
+    """The cache holds patient data, so only its owner may enter."""
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)
+    return folder
+
+
+class ArrayCache:
+    """Arrays by key. It needs no locks: entries appear by rename and are checked when read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = private_folder(Path(folder))
+
+    def get(self, key: str) -> np.ndarray | None:
+        """None if the entry is missing or damaged."""
+        try:
+            content = self._path(key).read_bytes()
+        except OSError:
+            return None
+        if content[-4:] != _checksum(key, memoryview(content)[:-4]) or len(content) <= 4:
+            return None
+        return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+
+    def put(self, key: str, array: np.ndarray) -> None:
+        content = io.BytesIO()
+        np.lib.format.write_array(content, array, allow_pickle=False)
+        content.write(_checksum(key, content.getbuffer()))
+        with atomic(self._path(key), durable=False) as scratch:
+            scratch.write_bytes(content.getbuffer())
+
+    def _path(self, key: str) -> Path:
+        name = digest([CACHE_VERSION, key])
+        return self.folder / f"{name[:2]}/{name}"
+
+
+def _checksum(key: str, content: memoryview) -> bytes:
+    return zlib.crc32(content, zlib.crc32(key.encode())).to_bytes(4)
+
+
+def stamp(status: os.stat_result) -> str:
+    """Changes with the file. The change time catches edits that put the modification time back."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+class Memo:
+    """Remembers a JSON value for each file under a root, for as long as the file is unchanged.
+
+    Of two jobs that save at the same moment one may lose its entries, which costs only time.
+    """
+
+    def __init__(self, cache_dir: Path, root: Path, subject: str) -> None:
+        self._cache = ArrayCache(cache_dir / "index")
+        self._key = ascii((subject, str(root)))
+        self._known = self._load()
+        self._new: dict[str, list[Any]] = {}
+        self._saved_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._save()
+
+    def get(self, name: str, stamp: str) -> Any:
+        entry = self._known.get(name)
+        return entry[1] if entry and entry[0] == stamp else None
+
+    def put(self, name: str, stamp: str, value: Any) -> None:
+        self._known[name] = self._new[name] = [stamp, value]
+        if time.monotonic() > self._saved_at + SAVE_EVERY_SECONDS:
+            self._save()
+
+    def _load(self) -> dict[str, list[Any]]:
+        content = self._cache.get(self._key)
+        return {} if content is None else json.loads(content.tobytes())
+
+    def _save(self) -> None:
+        if self._new:
+            content = json.dumps(self._load() | self._new, separators=(",", ":"))
+            self._cache.put(self._key, np.frombuffer(content.encode(), np.uint8))
+        self._new, self._saved_at = {}, time.monotonic()
+
+
+def allocate(shape: Sequence[int], dtype: DTypeLike, cache_dir: Path) -> np.ndarray:
+    """An array to fill: in RAM if it takes under half of what is free, else a memory map."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= free_memory() // 2:
+        return np.empty(shape, dtype)
+    # A file with no name vanishes with the process, however that ends.
+    with tempfile.TemporaryFile(dir=private_folder(Path(cache_dir) / "maps")) as file:
+        # A full disk is then an error here, rather than a bus error at some later write.
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.memmap(file, dtype, "w+", shape=tuple(shape))
+
+
+def free_memory() -> int:
+    """Bytes of free RAM, within the limit that a container or a Slurm job sets."""
+    import psutil
+
+    limits = [psutil.virtual_memory().available]
+    membership = Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for level in (group, *group.parents):
+            for name in (f"{level}/memory.max", f"memory/{level}/memory.limit_in_bytes"):
+                file = Path("/sys/fs/cgroup", name)
+                if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdigit():
+                    limits.append(int(text))
+    return min(limits)

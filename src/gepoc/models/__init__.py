@@ -1,0 +1,1 @@
+"""Backbones, their starting weights and freezing."""

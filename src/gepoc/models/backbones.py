@@ -1,0 +1,49 @@
+"""The `_target_` functions of the bundled model configs, and calling any such function."""
+
+import sys
+from collections import OrderedDict
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from gepoc.config.training import ModelSettings
+from gepoc.errors import GepocError
+
+
+def build_backbone(model: ModelSettings, classes: int) -> nn.Module:
+    # A user's own module may lie in the working folder, as with `python -m`.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    module, _, function = model.target.rpartition(".")
+    try:
+        backbone = getattr(import_module(module), function)(num_classes=classes, **model.options)
+    except (ImportError, AttributeError, TypeError, ValueError, RuntimeError) as error:
+        raise GepocError(f"cannot build the model {model.target}: {error}") from error
+    if not isinstance(backbone, nn.Module):
+        raise GepocError(f"{model.target} must return a torch.nn.Module")
+    return backbone
+
+
+def timm_backbone(num_classes: int, name: str, **options: Any) -> nn.Module:
+    import timm  # slow to import, and most runs do not need it
+
+    return timm.create_model(name, pretrained=False, num_classes=num_classes, **options)
+
+
+def small_cnn(num_classes: int, size: int, widths: list[int], dropout: float) -> nn.Module:
+    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    channels = 3
+    for number, width in enumerate(widths, 1):
+        layers[f"block{number}"] = nn.Sequential(
+            nn.Conv2d(channels, width, 3, padding=1, bias=False),
+            nn.BatchNorm2d(width),
+            nn.ReLU(inplace=True),
+            nn.MaxPool2d(2),
+        )
+        channels, size = width, size // 2
+    layers["head"] = nn.Sequential(
+        nn.Flatten(), nn.Dropout(dropout), nn.Linear(channels * size * size, num_classes)
+    )
+    return nn.Sequential(layers)

@@ -1,0 +1,101 @@
+"""A backbone made ready to classify CT slices: normalised input, and frozen first stages."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gepoc.config.training import ModelSettings
+from gepoc.errors import GepocError
+from gepoc.models.backbones import build_backbone
+from gepoc.models.stages import Normalise, Stage, cut_into_stages
+
+
+class Network(nn.Module):
+    """Takes (N, 1 or 3, H, W) images in [0, 1] and returns logits."""
+
+    def __init__(self, model: ModelSettings, classes: int, seed: int = 0) -> None:
+        super().__init__()
+        self.classes = classes
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.backbone = build_backbone(model, classes)
+        self.normalise = Normalise(self.backbone)
+        stages = cut_into_stages(self.backbone, self.normalise, freezing=model.freeze != "none")
+        cut = _count_frozen(stages, model.freeze)
+        self.frozen_stages, self.trained_stages = stages[:cut], stages[cut:]
+        self._frozen_modules = _modules(self.frozen_stages) - _modules(self.trained_stages)
+        for module in self._frozen_modules:
+            for parameter in module.parameters(recurse=False):
+                parameter.requires_grad_(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.run_trained(self.run_frozen(images))
+
+    def run_frozen(self, images: Tensor) -> Tensor:
+        return _run(self.frozen_stages, images)
+
+    def run_trained(self, features: Tensor) -> Tensor:
+        return _run(self.trained_stages, features)
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen layers keep their batch statistics, and drop nothing out."""
+        super().train(mode)
+        for module in self._frozen_modules:
+            module.training = False
+        return self
+
+    def move_to(self, device: torch.device) -> Self:
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self
+
+    def state(self, *, frozen: bool) -> dict[str, Tensor]:
+        """The live tensors of the frozen or of the trained layers, under the backbone's names."""
+        return {
+            name: tensor
+            for name, tensor in self.backbone.state_dict().items()
+            if (self.backbone.get_submodule(name.rpartition(".")[0]) in self._frozen_modules)
+            == frozen
+        }
+
+    def check_fits(self, channels: int, size: int) -> None:
+        """Fail before training if the backbone cannot take these images."""
+        try:
+            with torch.no_grad():
+                logits = self.eval()(torch.zeros(2, channels, size, size))
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise GepocError(
+                f"the model cannot take {size}x{size} images; change data.size ({error})"
+            ) from error
+        if getattr(logits, "shape", None) != (2, self.classes):
+            raise GepocError(f"the model must return {self.classes} logits for each image")
+
+
+def to_probabilities(logits: Tensor) -> np.ndarray:
+    if not logits.isfinite().all():
+        raise GepocError("the model's output is not finite. Lower train.learning_rate")
+    # In double precision, so that confident predictions do not tie at 1.
+    return logits.double().softmax(1).cpu().numpy()
+
+
+def _count_frozen(stages: list[Stage], freeze: str) -> int:
+    counts = {"none": 0} | {stage.name: count for count, stage in enumerate(stages[:-1], 1)}
+    if "conv5" in counts:
+        counts["features"] = counts["conv5"]
+    if len(stages) > 1:
+        counts["all_but_last"] = len(stages) - 1
+    if freeze not in counts:
+        raise GepocError(f"model.freeze={freeze}: this model takes {', '.join(counts)}")
+    return counts[freeze]
+
+
+def _modules(stages: Iterable[Stage]) -> set[nn.Module]:
+    return {inner for stage in stages for module in stage.modules for inner in module.modules()}
+
+
+def _run(stages: Iterable[Stage], values: Tensor) -> Tensor:
+    for stage in stages:
+        values = stage.run(values)
+    return values

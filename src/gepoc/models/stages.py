@@ -1,0 +1,117 @@
+"""Cuts a backbone into named stages, so that the first ones can be frozen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision.models import AlexNet
+
+from gepoc.models import winograd
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    run: Callable[[Tensor], Tensor]
+    modules: Sequence[nn.Module]
+
+
+class Normalise(nn.Module):
+    """From one or three channels in [0, 1] to the three that the backbone was pretrained on."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        pretraining = getattr(backbone, "pretrained_cfg", {})  # timm's models carry their own
+        for name, default in (("mean", IMAGENET_MEAN), ("std", IMAGENET_STD)):
+            values = torch.tensor(pretraining.get(name, default)).view(1, -1, 1, 1)
+            self.register_buffer(name, values, persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.std).to(memory_format=torch.channels_last)
+
+
+def cut_into_stages(backbone: nn.Module, normalise: Normalise, freezing: bool) -> list[Stage]:
+    """Stages that, run in order on images in [0, 1], give the backbone's logits."""
+    if type(backbone) is AlexNet:
+        return _alexnet(backbone, normalise)
+    if freezing and hasattr(backbone, "forward_head") and _ends_in_linear(backbone):
+        return _timm(backbone, normalise)
+    parts = backbone.named_children() if type(backbone) is nn.Sequential else [("all", backbone)]
+    (first_name, first), *others = parts
+    return [
+        Stage(first_name, lambda images: first(normalise(images)), [first]),
+        *(Stage(name, module, [module]) for name, module in others),
+    ]
+
+
+def _ends_in_linear(backbone: Any) -> bool:
+    return type(backbone.get_classifier()) is nn.Linear
+
+
+def _timm(backbone: Any, normalise: Normalise) -> list[Stage]:
+    """Everything up to the pooled features, then the last linear layer."""
+    head = backbone.get_classifier()
+
+    def features(images: Tensor) -> Tensor:
+        maps = backbone.forward_features(normalise(images))
+        return backbone.forward_head(maps, pre_logits=True)
+
+    return [Stage("features", features, [backbone]), Stage("head", head, [head])]
+
+
+def _alexnet(net: AlexNet, normalise: Normalise) -> list[Stage]:
+    """torchvision's AlexNet on its own parameters: the same function, with less arithmetic."""
+    layers, dense = net.features, net.classifier
+
+    def convolution(name: str, conv: nn.Conv2d, *after: nn.Module) -> Stage:
+        rest = nn.Sequential(*after)
+        return Stage(name, lambda maps: rest(winograd.convolve(conv, maps)), [conv])
+
+    def conv1(images: Tensor) -> Tensor:
+        if images.shape[1] == 1:
+            return layers[1](layers[2](_grey_convolution(layers[0], normalise, images)))
+        return layers[1](layers[2](layers[0](normalise(images))))
+
+    def fc6(maps: Tensor) -> Tensor:
+        # At the usual sizes the maps are 6x6 already, and the adaptive pool would only copy.
+        maps = maps if maps.shape[-2:] == (6, 6) else net.avgpool(maps)
+        return dense[2](dense[1](dense[0](maps.flatten(1))))
+
+    # Max-pooling commutes with ReLU, and pooling first leaves ReLU a quarter of the work.
+    return [
+        Stage("conv1", conv1, [layers[0]]),
+        convolution("conv2", layers[3], layers[5], layers[4]),
+        convolution("conv3", layers[6], layers[7]),
+        convolution("conv4", layers[8], layers[9]),
+        convolution("conv5", layers[10], layers[12], layers[11]),
+        Stage("fc6", fc6, dense[:3]),
+        Stage("fc7", dense[3:6], dense[3:6]),
+        Stage("head", dense[6], [dense[6]]),
+    ]
+
+
+def _grey_convolution(conv: nn.Conv2d, normalise: Normalise, grey: Tensor) -> Tensor:
+    """`conv(normalise(grey))` at a third of the cost.
+
+    Each normalised channel is `scale * centred + offset`, so the scales fold into one filter.
+    The offsets give one map for the whole batch, constant but for the zero-padded border.
+    """
+    centre = normalise.mean.mean()
+    scale, offset = 1 / normalise.std, (centre - normalise.mean) / normalise.std
+
+    def convolve(image: Tensor, factor: Tensor, bias: Tensor | None) -> Tensor:
+        weight = (conv.weight * factor).sum(1, keepdim=True)
+        image = image.to(memory_format=torch.channels_last)
+        return F.conv2d(image, weight, bias, conv.stride, conv.padding)
+
+    border = convolve(torch.ones_like(grey[:1]), offset, conv.bias)
+    return convolve(grey - centre, scale, None).add_(border)

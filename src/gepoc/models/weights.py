@@ -1,0 +1,139 @@
+"""Finds the starting weights, and says which layers they cover."""
+
+import http.client
+import pickle
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import torchvision
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from gepoc.config.training import ModelSettings
+from gepoc.errors import GepocError
+from gepoc.models.backbones import timm_backbone
+from gepoc.models.network import Network
+from gepoc.models.tensors import copy_into, tensor_digest
+
+DOWNLOAD_TIMEOUT_SECONDS = 30
+TIMM_TARGET = f"{timm_backbone.__module__}.{timm_backbone.__name__}"
+
+
+class WeightsUnreachable(GepocError):
+    """The pretrained weights are neither cached nor downloadable."""
+
+
+@dataclass(frozen=True)
+class StartingWeights:
+    source: str  # imagenet, file or none
+    digest: str
+    loaded: list[str]
+    random: list[str]
+    frozen: list[str]
+
+
+def load_starting_weights(network: Network, model: ModelSettings) -> StartingWeights:
+    """Copy into `network` every tensor of the configured weights that fits it."""
+    if model.weights == "none":
+        source, offered = "none", {}
+    elif model.weights == "imagenet":
+        source, offered = "imagenet", _download(model)
+    else:
+        source, offered = "file", _read(Path(model.weights).expanduser())
+
+    fitting = {
+        name: tensor
+        for name, tensor in network.backbone.state_dict().items()
+        if name in offered and offered[name].shape == tensor.shape
+    }
+    copy_into(fitting, offered)
+    parameters = [name for name, _ in network.backbone.named_parameters()]
+    layers = dict.fromkeys(map(_layer, parameters))
+    incomplete = {_layer(name) for name in parameters if name not in fitting}
+    loaded = [layer for layer in layers if layer not in incomplete]
+    if source != "none" and not loaded:
+        raise GepocError(
+            f"model.weights={model.weights} matches no layer of {model.title}: it has "
+            f"{', '.join(list(offered)[:2]) or 'no tensors'}, and the model needs "
+            f"{', '.join(parameters[:2])} and so on"
+        )
+    random = [layer for layer in layers if layer in incomplete]
+    frozen = list(dict.fromkeys(map(_layer, network.state(frozen=True))))
+    return StartingWeights(source, tensor_digest(fitting), loaded, random, frozen)
+
+
+def _layer(tensor_name: str) -> str:
+    return tensor_name.rpartition(".")[0] or tensor_name
+
+
+def _read(path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise GepocError(f"model.weights: there is no file {path}. Give a file, imagenet or none")
+    try:
+        if path.suffix.lower() == ".safetensors":
+            content: Any = load_file(path)
+        else:
+            content = torch.load(path, map_location="cpu", weights_only=True)
+        content = content.get("state_dict", content)
+    except (
+        SafetensorError,
+        pickle.UnpicklingError,
+        RuntimeError,
+        EOFError,
+        LookupError,
+        AttributeError,
+    ) as error:
+        raise GepocError(
+            f"model.weights: {path} is damaged, or holds more than tensors. "
+            "Save it with torch.save(model.state_dict(), ...) or as .safetensors"
+        ) from error
+    return {
+        name.removeprefix("module."): tensor  # as DataParallel names them
+        for name, tensor in content.items()
+        if isinstance(tensor, Tensor)
+    }
+
+
+def _download(model: ModelSettings) -> dict[str, Tensor]:
+    if model.target == TIMM_TARGET:
+        return _from_timm(model)
+    if model.target.startswith("torchvision.models."):
+        return _from_torchvision(model)
+    raise GepocError(f"{model.target} has no ImageNet weights; set model.weights to a file or none")
+
+
+def _from_torchvision(model: ModelSettings) -> dict[str, Tensor]:
+    weights = torchvision.models.get_model_weights(model.title)["IMAGENET1K_V1"]
+    # torch.hub sets no timeout, and hospital firewalls often drop packets without an answer.
+    previous = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT_SECONDS)
+    try:
+        return dict(weights.get_state_dict(check_hash=True, weights_only=True))
+    except (OSError, RuntimeError, http.client.HTTPException) as error:
+        raise _unreachable(weights.url, error) from error
+    finally:
+        socket.setdefaulttimeout(previous)
+
+
+def _from_timm(model: ModelSettings) -> dict[str, Tensor]:
+    import timm
+
+    options = model.options
+    name = options.pop("name")
+    try:
+        # Without its 1,000-class head, which timm would replace with an unseeded one.
+        return timm.create_model(name, pretrained=True, num_classes=0, **options).state_dict()
+    except Exception as error:  # the hub's client raises its HTTP library's own errors
+        raise _unreachable(f"model.safetensors from huggingface.co/timm/{name}", error) from error
+
+
+def _unreachable(source: str, error: Exception) -> WeightsUnreachable:
+    cause = str(error).partition("\n")[0]
+    return WeightsUnreachable(
+        f"cannot get the ImageNet weights ({cause}). On a machine with internet access, "
+        f"download {source}, copy it here and add model.weights=THAT_FILE"
+    )

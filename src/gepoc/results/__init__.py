@@ -1,0 +1,1 @@
+"""Figures and tables, as functions of a run's fold records."""

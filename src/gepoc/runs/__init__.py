@@ -1,1 +1,0 @@
-"""The cross-validation loop, the run folder and the executors."""

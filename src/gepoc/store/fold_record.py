@@ -1,0 +1,85 @@
+"""What one fit leaves behind. Everything after training is a function of these records."""
+
+import zipfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from gepoc.errors import GepocError
+from gepoc.io.files import atomic
+from gepoc.store.layout import read_stored, write_stored
+
+RECORD = "record.json"
+ARRAYS = "arrays.npz"
+WEIGHTS = "weights.safetensors"
+# A report shows this many, and they could all come from one fold.
+MISTAKES_KEPT = 4
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Class probabilities for some rows of the cohort."""
+
+    rows: np.ndarray
+    probabilities: np.ndarray
+
+
+@dataclass(frozen=True)
+class Mistakes:
+    """A fold's most confident errors as the model saw them, with their Grad-CAM maps."""
+
+    rows: np.ndarray
+    images: np.ndarray
+    heat: np.ndarray
+
+
+@dataclass(frozen=True)
+class Training:
+    history: list[dict[str, float]]
+    best_epoch: int
+    seconds: float
+    device: str
+    precision: str
+    threads: int
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class FoldRecord:
+    folder: Path
+    fold: int | None  # the part that it tested on; None for a refit
+    training: Training
+    test: Scores
+    validation: Scores
+    holdout: Scores
+    mistakes: Mistakes
+
+    def save(self) -> None:
+        arrays = {
+            f"{group}.{name}": array
+            for group in ("test", "validation", "holdout", "mistakes")
+            for name, array in vars(getattr(self, group)).items()
+        }
+        with atomic(self.folder / ARRAYS) as scratch, scratch.open("wb") as file:
+            np.savez_compressed(file, **arrays)
+        # Last, because its presence marks the record as whole.
+        write_stored(self.folder / RECORD, {"fold": self.fold, "training": asdict(self.training)})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        stored = read_stored(folder / RECORD)
+        groups: dict[str, dict[str, np.ndarray]] = {}
+        try:
+            with np.load(folder / ARRAYS, allow_pickle=False) as arrays:
+                for key, array in arrays.items():
+                    group, name = key.split(".")
+                    groups.setdefault(group, {})[name] = array
+        except (ValueError, EOFError, zipfile.BadZipFile):
+            raise GepocError(f"{folder} is damaged. Delete it, and train again") from None
+        mistakes = Mistakes(**groups.pop("mistakes"))
+        scores = {group: Scores(**arrays) for group, arrays in groups.items()}
+        return cls(
+            folder, stored["fold"], Training(**stored["training"]), mistakes=mistakes, **scores
+        )

@@ -1,0 +1,38 @@
+"""Brings what an earlier release stored up to today's format, in memory.
+
+A migration works on plain JSON and imports nothing of today's types, so that it stays true when
+they change. A new setting needs none: see `gepoc.config.base.Settings`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Json = dict[str, Any]
+
+# The networks that stored runs name, by the name under which each was first released.
+MOVED_TARGETS = {
+    "gepoc.training.backbones.small_cnn": "gepoc.models.backbones.small_cnn",
+    "gepoc.training.backbones.timm_backbone": "gepoc.models.backbones.timm_backbone",
+}
+
+
+def _manifest_to_2(manifest: Json) -> None:
+    model = manifest["config"]["model"]
+    model["_target_"] = MOVED_TARGETS.get(model["_target_"], model["_target_"])
+
+
+# For each format, what must change in each kind of document of the format before it.
+MIGRATIONS: dict[int, dict[str, Callable[[Json], None]]] = {
+    2: {"manifest": _manifest_to_2},
+}
+FORMAT_VERSION = max(MIGRATIONS)
+
+
+def migrate(kind: str, content: Json, version: int) -> None:
+    for newer in range(version + 1, FORMAT_VERSION + 1):
+        if change := MIGRATIONS[newer].get(kind):
+            change(content)
+
+
+def first_released_name(target: str) -> str:
+    return next((old for old, new in MOVED_TARGETS.items() if new == target), target)

@@ -1,0 +1,1 @@
+"""The loop over candidates and folds, and where the folds are trained."""

@@ -1,0 +1,97 @@
+"""Carries out a run's tasks on one device, each into its own folder under `work`."""
+
+import logging
+import platform
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+
+import numpy as np
+import torch
+
+from gepoc.data.cache import load_slices
+from gepoc.models.network import Network
+from gepoc.models.saliency import grad_cam
+from gepoc.models.tensors import save_snapshot, snapshot
+from gepoc.store import layout
+from gepoc.store.fold_record import (
+    MISTAKES_KEPT,
+    RECORD,
+    WEIGHTS,
+    FoldRecord,
+    Mistakes,
+    Scores,
+    Training,
+)
+from gepoc.store.run import Run
+from gepoc.store.tasks import Task
+from gepoc.training.device import device_name, prepare_process
+from gepoc.training.fit import FitPlan, Trainer
+from gepoc.training.inputs import Inputs
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT = "checkpoint.safetensors"
+PACKAGES = ("gepoc", "torch", "torchvision", "timm", "pydicom", "pillow", "numpy", "scikit-learn")
+
+
+class FoldRunner:
+    def __init__(self, run: Run, network: Network, device: torch.device) -> None:
+        config = run.config
+        prepare_process(config.compute, device)
+        self._run = run
+        self._slices = load_slices(run.cohort, config.cache_dir)
+        self._trainer = Trainer(
+            network,
+            self._slices,
+            run.labels,
+            config.train,
+            config.compute,
+            device,
+            config.cache_dir,
+        )
+        self._precision = str(self._trainer.precision).removeprefix("torch.")
+        log.info("Training on the %s in %s", device_name(device), self._precision)
+
+    def complete(
+        self, task: Task, before_step: Callable[[], None] = lambda: None, *, quiet: bool = False
+    ) -> None:
+        run, trainer = self._run, self._trainer
+        folder = run.folder / layout.WORK / task.name
+        # Dask runs a lost worker's tasks again, even those that it had finished.
+        if (folder / RECORD).exists() or (run.folder / layout.FOLDS / task.name).exists():
+            return
+        rows = task.rows(run.cohort.slices["part"].to_numpy(), run.config.cv.folds)
+        seed = (run.config.seed, run.config.cv.folds if task.fold is None else task.fold)
+        plan = FitPlan(task.title, seed, task.epochs, rows.pop("training"), rows["validation"])
+        progress = trainer.fit(plan, folder / CHECKPOINT, before_step, quiet=quiet)
+
+        began = time.perf_counter()
+        scores = {
+            role: Scores(chosen, trainer.probabilities(chosen)) for role, chosen in rows.items()
+        }
+        mistakes = self._mistakes(scores["test"])
+        save_snapshot(folder / WEIGHTS, snapshot(trainer.weights))
+        training = Training(
+            history=progress.history,
+            best_epoch=progress.best_epoch,
+            seconds=progress.seconds + time.perf_counter() - began,
+            device=device_name(trainer.device),
+            precision=self._precision,
+            threads=torch.get_num_threads(),
+            versions={"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
+        )
+        FoldRecord(folder, task.fold, training, mistakes=mistakes, **scores).save()
+
+    def _mistakes(self, test: Scores) -> Mistakes:
+        """Kept with the fold, so that a report needs neither the data nor the weights."""
+        wrong = test.probabilities.argmax(1) != self._run.labels[test.rows]
+        showable = wrong & ~self._run.cohort.slices["burned_in"].to_numpy()[test.rows]
+        confidence = test.probabilities[showable].max(1)
+        rows = test.rows[showable][np.argsort(-confidence, kind="stable")[:MISTAKES_KEPT]]
+        images = self._slices[rows]
+        heat = np.empty((0, 0, 0), np.float32)
+        if len(rows):
+            batch = Inputs(images, self._trainer.device)[torch.arange(len(rows))]
+            heat = grad_cam(self._trainer.network, batch)
+        return Mistakes(rows, (images >> 8).astype(np.uint8), heat)

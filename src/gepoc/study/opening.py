@@ -1,0 +1,76 @@
+"""From a config to a locked run folder: every check that can fail is made before training."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from gepoc.config.schema import Config
+from gepoc.data.cohort.assembly import build_cohort
+from gepoc.data.cohort.pool import check_outside_data
+from gepoc.data.demo import or_demo
+from gepoc.errors import GepocError
+from gepoc.io.files import PARTIAL_SUFFIX
+from gepoc.models.network import Network
+from gepoc.models.tensors import save_snapshot, snapshot
+from gepoc.models.weights import WeightsUnreachable, load_starting_weights
+from gepoc.store import layout
+from gepoc.store.run import Run
+from gepoc.study.identity import check_folder_is_ours, folder_name, identify
+from gepoc.training.device import choose_device
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def open_run(config: Config, parent: Path) -> Iterator[tuple[Run, Network]]:
+    """The run for `config`, new or resumed, in its `output_dir` or else under `parent`."""
+    if not config.executor.address:
+        choose_device(config.device)
+    data = or_demo(config.data, config.cache_dir)
+    check_outside_data(config.output_dir or parent, data)
+    cohort = build_cohort(data, config.cv, config.seed, config.cache_dir)
+    network = Network(config.model, len(cohort.classes), config.seed)
+    network.check_fits(cohort.preprocessing.channels, cohort.preprocessing.size)
+    try:
+        weights = load_starting_weights(network, config.model)
+    except WeightsUnreachable:
+        if config.data.root is not None:
+            raise
+        log.warning("the ImageNet weights are out of reach, so the demo starts from random ones")
+        model = config.model.model_copy(update={"weights": "none"})
+        config = config.model_copy(update={"model": model})
+        weights = load_starting_weights(network, model)
+
+    identity = identify(config, cohort, network, weights)
+    folder = config.output_dir or parent / folder_name(config, identity)
+    run = Run(folder, config, cohort, identity, asdict(weights))
+    folder.mkdir(parents=True, exist_ok=True)
+    with layout.exclusive(folder):
+        check_folder_is_ours(folder, identity)
+        for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink(missing_ok=True)
+        run.save()
+        if network.frozen_stages and not (folder / layout.FROZEN_WEIGHTS).exists():
+            save_snapshot(folder / layout.FROZEN_WEIGHTS, snapshot(network.state(frozen=True)))
+        with _log_file(folder / layout.LOG):
+            yield run, network
+
+
+@contextmanager
+def _log_file(path: Path) -> Iterator[None]:
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logger = logging.getLogger("gepoc")
+    logger.addHandler(handler)
+    try:
+        yield
+    except (GepocError, OSError) as error:
+        # To the file alone: the command prints it.
+        handler.handle(logging.makeLogRecord({"msg": str(error), "levelname": "ERROR"}))
+        raise
+    finally:
+        logger.removeHandler(handler)
+        with suppress(OSError):  # on a full disk, the first error is the one to show
+            handler.close()

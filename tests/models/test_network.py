@@ -1,0 +1,102 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torchvision.transforms.functional import normalize
+
+from gepoc.config.compose import load
+from gepoc.config.training import AugmentationSettings
+from gepoc.models.network import Network
+from gepoc.models.saliency import grad_cam
+from gepoc.models.winograd import convolve
+from gepoc.training.augment import draw_transforms, warp
+
+
+def build(*overrides):
+    return Network(load(["model.weights=none", *overrides]).model, classes=2)
+
+
+@pytest.mark.parametrize(("channels", "size"), [(1, 227), (3, 227), (1, 96)])
+def test_the_rewritten_alexnet_equals_torchvisions(channels, size):
+    ours = build().double().move_to(torch.device("cpu"))
+    theirs = copy.deepcopy(ours.backbone)
+    images = torch.rand(2, channels, size, size, generator=torch.manual_seed(0)).double()
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).tolist()
+
+    outputs = []
+    for network, batch in (
+        (ours, images),
+        (theirs, normalize(images.expand(-1, 3, -1, -1), mean, std)),
+    ):
+        torch.manual_seed(1)  # the same dropout
+        outputs.append(network(batch))
+        outputs[-1].square().sum().backward()
+
+    torch.testing.assert_close(*outputs, rtol=1e-9, atol=1e-12)
+    for mine, reference in zip(ours.backbone.parameters(), theirs.parameters(), strict=True):
+        assert (mine.grad - reference.grad).abs().max() < 1e-9 * reference.grad.abs().max()
+
+
+@settings(max_examples=15)
+@given(st.sampled_from([3, 5]), st.integers(1, 64), st.integers(1, 3))
+def test_winograd_convolution_stays_accurate_in_float32(kernel, size, batch):
+    torch.manual_seed(size)
+    conv = torch.nn.Conv2d(16, 8, kernel, padding=kernel // 2)
+    maps = torch.randn(batch, 16, size, size, requires_grad=True)
+    direction = torch.randn(batch, 8, size, size)
+
+    def with_gradients(output):
+        return output, *torch.autograd.grad(output, (maps, *conv.parameters()), direction)
+
+    ours, direct = with_gradients(convolve(conv, maps)), with_gradients(conv(maps))
+    for mine, reference in zip(ours, direct, strict=True):
+        assert (mine - reference).abs().max() < 1e-4 * reference.abs().max()
+
+
+def test_freezing_a_timm_backbone_keeps_its_function_and_batch_statistics():
+    whole, frozen = build("model=timm").eval(), build("model=timm", "model.freeze=features")
+    images = torch.rand(2, 1, 64, 64)
+    before = copy.deepcopy(frozen.state(frozen=True))
+
+    torch.testing.assert_close(frozen.train()(images), whole(images))
+    torch.testing.assert_close(frozen.state(frozen=True), before)
+    assert list(frozen.state(frozen=False)) == ["fc.weight", "fc.bias"]
+
+
+def test_grad_cam_marks_what_the_prediction_rests_on():
+    network = build("model=small_cnn", "model.widths=[1,1]", "data.size=32")
+    with torch.no_grad():  # a detector of brightness, anywhere
+        for block in network.backbone[:2]:
+            block[0].weight.fill_(0.1)
+        network.backbone.head[-1].weight[:] = torch.tensor([[-1.0], [1.0]])
+    image = torch.zeros(1, 1, 32, 32)
+    image[..., 2:10, 22:30] = 1
+
+    (heat,) = grad_cam(network, image)
+    row, column = np.unravel_index(heat.argmax(), heat.shape)
+    assert row < 3 and column > 4
+    assert heat[4:].max() == 0
+
+
+@given(st.integers(0, 2**32))
+def test_augmentation_stays_within_its_limits(seed):
+    limits = AugmentationSettings(rotate=10, shift=0.05, zoom=0.1, flip=False)
+    transforms = draw_transforms(20, limits, np.random.default_rng(seed))
+    scale = np.sqrt(np.linalg.det(transforms[:, :, :2]))  # not a number if mirrored
+    assert np.all(np.abs(1 / scale - 1) <= 0.1001)
+    assert np.all(np.abs(np.degrees(np.arcsin(transforms[:, 1, 0] / scale))) <= 10.001)
+    assert np.all(np.abs(transforms[:, :, 2]) / 2 <= 0.0501)
+
+
+def test_augmentation_with_no_room_changes_nothing_but_the_side():
+    limits = AugmentationSettings(rotate=0, shift=0, zoom=0, flip=True)
+    images = torch.rand(16, 1, 9, 9)
+    warped = warp(images, torch.tensor(draw_transforms(16, limits, np.random.default_rng(0))))
+    same, mirrored = (
+        torch.isclose(warped, x, atol=1e-5).flatten(1).all(1) for x in (images, images.flip(3))
+    )
+    assert (same ^ mirrored).all()
+    assert same.any() and mirrored.any()
