@@ -21,8 +21,8 @@ from scipy import stats
 from tqdm import tqdm
 
 from gepoc.cli.text import markdown_table, percent
-from gepoc.stopping import METHOD_NAMES
 from gepoc.stopping.counts import CountArrays, Floats
+from gepoc.stopping.registry import METHODS
 from gepoc.stopping.replay import Replay, Summary
 from gepoc.stopping.rule import StopRule, estimate
 from gepoc.store.fold_counts import read_complete_runs
@@ -105,7 +105,7 @@ def e_fold_stops(runs: CountArrays) -> NDArray[np.int_]:
 def rivals(runs: CountArrays) -> Iterator[tuple[str, StopRule, Replay]]:
     for rule in StopRule("gepoc", runs.finished).with_others():
         replay = Replay.of(runs, rule)
-        yield METHOD_NAMES[rule.method], rule, replay
+        yield METHODS[rule.method].title, rule, replay
     # On the same terms as the predictive range: no stop before the third fold.
     yield "t interval", StopRule("predictive", runs.finished), t_interval(runs, replay.mean)
 
@@ -210,11 +210,11 @@ def time_estimates() -> None:
     correct, total = runs.correct[0], runs.total[0]
     patients = np.stack([runs.patient_correct[0], runs.patient_total[0]], axis=-1).tolist()
     rows = []
-    for method, name in METHOD_NAMES.items():
+    for method in METHODS:
         call = partial(estimate, correct, total, method=method, patients=patients)
         seconds = timeit.repeat(call, number=1, repeat=200)
         median, slowest = (f"{1000 * value:.1f}" for value in np.percentile(seconds, [50, 100]))
-        rows.append({"Method": name, "Median ms": median, "Slowest ms": slowest})
+        rows.append({"Method": METHODS[method].title, "Median ms": median, "Slowest ms": slowest})
     print(f"One estimate at N = 9, with 25 patients a fold\n\n{markdown_table(rows)}\n")
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import ndtr
 from sklearn import metrics as sk
 
-from gepoc.metrics.measure import measure
+from gepoc.metrics.bootstrap import measure
 from tests.support import gepoc, results, table, tiny
 
 
@@ -63,20 +63,20 @@ def test_any_predictions_give_scikit_learns_figures(seed, classes, cases):
     votes = rng.integers(1, 5, (cases, classes))  # coarse, so that scores tie
     probabilities = votes / votes.sum(1, keepdims=True)
     figures = measure(labels, probabilities, rng.integers(0, 9, cases), seed=0)
-    assert_equal_to_scikit_learn(figures, labels, probabilities)
+    assert_equal_to_scikit_learn(figures.model_dump(), labels, probabilities)
 
 
 def test_an_undefined_figure_is_null_with_its_reason():
     figures = measure(np.zeros(6, int), np.tile([0.9, 0.1], (6, 1)), np.arange(6), seed=0)
     for name in ("sensitivity", "precision", "auc"):
-        assert figures[name]["value"] is None
-        assert figures[name]["reason"]
+        assert figures[name].value is None
+        assert figures[name].reason
 
 
 def test_a_perfect_score_still_has_an_interval():
     labels = np.arange(20) % 2
     figures = measure(labels, np.eye(2)[labels], np.arange(20), seed=0)
-    assert figures["sensitivity"]["lower"] == pytest.approx(0.6915, abs=1e-4)  # 10 of 10, exact
+    assert figures["sensitivity"].lower == pytest.approx(0.6915, abs=1e-4)  # 10 of 10, exact
 
 
 def simulated_coverage(studies, patients, by_patient=True):
@@ -93,7 +93,7 @@ def simulated_coverage(studies, patients, by_patient=True):
         units = owner if by_patient else np.arange(len(owner))
         figures = measure(labels, np.c_[1 - score, score], units, seed=study)
         for name, value in truth.items():
-            hits[name] += figures[name]["lower"] <= value <= figures[name]["upper"]
+            hits[name] += figures[name].lower <= value <= figures[name].upper
     return {name: count / studies for name, count in hits.items()}
 
 

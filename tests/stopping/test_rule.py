@@ -7,7 +7,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gepoc import GepocError, estimate
-from gepoc.stopping.rule import FoldCounts, StopRule
+from gepoc.stopping.counts import FoldCounts
+from gepoc.stopping.rule import StopRule
 
 any_fold = st.one_of(st.integers(1, 5), st.integers(1, 10**6)).flatmap(
     lambda total: st.tuples(st.sampled_from([0, total]) | st.integers(0, total), st.just(total))

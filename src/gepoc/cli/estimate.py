@@ -8,9 +8,9 @@ from pathlib import Path
 
 from gepoc.cli.text import add_rule_options
 from gepoc.errors import GepocError
-from gepoc.stopping import METHOD_NAMES
-from gepoc.stopping.counts import parse_counts
-from gepoc.stopping.rule import DEFAULT_WIDTHS, FoldCounts, StopRule
+from gepoc.stopping.counts import FoldCounts, parse_counts
+from gepoc.stopping.registry import METHODS
+from gepoc.stopping.rule import StopRule
 
 # Anything else is taken for a file name.
 COUNTS = re.compile(r"[-+\d.,%\s]*(/[-+\d.,%\s]*)*")
@@ -25,7 +25,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> None:
         "or one table with the columns correct and total (and fold, patient)",
     )
     parser.add_argument("--folds", type=int, default=10, help="folds planned (default: 10)")
-    parser.add_argument("--method", choices=DEFAULT_WIDTHS, default="gepoc")
+    parser.add_argument("--method", choices=METHODS, default="gepoc")
     add_rule_options(parser)
     args = parser.parse_intermixed_args(argv)
 
@@ -39,7 +39,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> None:
     print(f"Mean of {len(counts)} of {rule.folds} folds: {estimate.mean:.2%}")
     for method, other in rule.compare(counts).items():
         note = " (decides)" if method == rule.method else ""
-        print(f"{METHOD_NAMES[method]} range: {other.lower:.2%} to {other.upper:.2%}{note}")
+        print(f"{METHODS[method].title} range: {other.lower:.2%} to {other.upper:.2%}{note}")
     decision = "Finished" if len(counts) == rule.folds else "Stop" if estimate.stop else "Go on"
     print(f"{decision}: {estimate.reason}")
 

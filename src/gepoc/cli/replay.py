@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from gepoc.cli.text import add_rule_options, markdown_table, percent
 from gepoc.errors import GepocError
-from gepoc.stopping import METHOD_NAMES
 from gepoc.stopping.counts import CountArrays
 from gepoc.stopping.paper_tests import paper_tests
+from gepoc.stopping.registry import METHODS
 from gepoc.stopping.replay import Replay, time_saved
 from gepoc.stopping.rule import StopRule
 from gepoc.store.fold_counts import CompleteRuns, read_complete_runs
@@ -87,7 +87,7 @@ def _replay(source: CompleteRuns, args: argparse.Namespace) -> Figures:
 
 
 def _text(report: Figures) -> str:
-    methods = {METHOD_NAMES[method]: figures for method, figures in report["methods"].items()}
+    methods = {METHODS[method].title: figures for method, figures in report["methods"].items()}
     at_stop = [
         {"Method": name, "Folds used": f"{figures['folds_used']:.2f}"}
         | _cells(figures, STOP_COLUMNS)

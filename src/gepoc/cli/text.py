@@ -5,11 +5,11 @@ import math
 from collections.abc import Mapping, Sequence
 
 from gepoc.stopping.coalitions import CONFIDENCE
-from gepoc.stopping.rule import DEFAULT_WIDTHS
+from gepoc.stopping.registry import METHODS
 
 
 def add_rule_options(parser: argparse.ArgumentParser) -> None:
-    defaults = ", ".join(f"{width} for {method}" for method, width in DEFAULT_WIDTHS.items())
+    defaults = ", ".join(f"{method.default_width} for {name}" for name, method in METHODS.items())
     parser.add_argument(
         "--max-width", type=float, help=f"stop at a range this narrow (default: {defaults})"
     )

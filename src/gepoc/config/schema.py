@@ -12,7 +12,7 @@ from gepoc.stopping.rule import StopRule
 
 
 class StoppingSettings(Settings):
-    method: Literal["gepoc", "predictive", "none"]
+    method: str
     max_width: float | None
     confidence: float
     target: float | None

@@ -11,7 +11,7 @@ from gepoc.data.cache import load_slices
 from gepoc.data.cohort.assembly import build_unlabelled
 from gepoc.data.cohort.cohort import patient_numbers
 from gepoc.inference.final_model import input_warnings, members, score
-from gepoc.metrics.measure import patient_probabilities
+from gepoc.metrics.patients import patient_probabilities
 from gepoc.results.predictions import LabelledPredictions, prediction_columns
 from gepoc.store.run import Run
 

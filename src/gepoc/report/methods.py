@@ -1,14 +1,10 @@
 """A methods paragraph, filled in from what a run really did."""
 
 from gepoc.data.cohort.cohort import HOLDOUT, count_patients
-from gepoc.metrics.measure import RESAMPLES
+from gepoc.metrics.bootstrap import RESAMPLES
 from gepoc.report.wording import Results, percent
 from gepoc.store.run import Run
 
-RULES = {
-    "gepoc": "G-EPOC (Noguchi et al., Pol J Radiol 2021;86:e532-e541)",
-    "predictive": "a predictive interval",
-}
 MODEL_NAMES = {"alexnet": "AlexNet (torchvision)", "small_cnn": "A small convolutional network"}
 
 
@@ -90,12 +86,10 @@ def _stopping(run: Run, results: Results) -> str:
     if not results["stopped_early"]:
         return f"So far {done} of the {rule.folds} folds have been run."
     target = f" or excluded {percent(rule.target)}" if rule.target else ""
-    level = f" at {100 * rule.confidence:g}%" if rule.method == "predictive" else ""
-    if level and rule.target:
-        level += ", widened for testing a target"
+    method = rule.range_method.describe(rule.confidence, rule.target is not None)
     return (
         f"The {rule.folds}-fold mean accuracy was estimated after each fold by "
-        f"{RULES[rule.method]}{level}. Cross-validation ended after {done} folds, when that range "
+        f"{method}. Cross-validation ended after {done} folds, when that range "
         f"was at most {100 * rule.width_limit:g} percentage points wide{target}."
     )
 

@@ -10,8 +10,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
-from gepoc.report.wording import METHOD_NAMES, Results
+from gepoc.report.wording import Results
 from gepoc.results.predictions import LabelledPredictions
+from gepoc.stopping.registry import METHODS
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
@@ -28,7 +29,7 @@ def ranges(results: Results) -> Figure:
     for method in folds[0]["ranges"]:
         colour, tint = RANGE_COLOURS[method]
         lower, upper = ([f["ranges"][method][key] for f in folds[1:]] for key in ("lower", "upper"))
-        label = f"{METHOD_NAMES[method]} range"
+        label = f"{METHODS[method].title} range"
         axes.fill_between(done[1:], lower, upper, color=tint, lw=0, label=label)
         for limit in (lower, upper):
             axes.plot(done[1:], limit, color=colour, lw=1, marker="_")

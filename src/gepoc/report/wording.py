@@ -3,18 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gepoc.stopping import METHOD_NAMES
+from gepoc.metrics.registry import METRICS
+from gepoc.stopping.registry import METHODS, range_method
 
-METRIC_NAMES = {
-    "accuracy": "Accuracy",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "precision": "Precision",
-    "f1": "F1",
-    "balanced_accuracy": "Balanced accuracy",
-    "auc": "AUC",
-    "brier": "Brier score",
-}
 Results = dict[str, Any]
 
 
@@ -48,8 +39,7 @@ def answer(results: Results) -> str:
 
 
 def range_name(results: Results) -> str:
-    # A run with no stop rule shows the predictive range.
-    return METHOD_NAMES.get(results["stopping"]["method"], METHOD_NAMES["predictive"])
+    return range_method(results["stopping"]["method"]).title
 
 
 def fold_line(results: Results, done: int) -> str:
@@ -60,7 +50,7 @@ def fold_line(results: Results, done: int) -> str:
         f"mean {percent(fold['running_mean'])}",
     ]
     if 1 < done < planned:
-        cells += [f"{METHOD_NAMES[method]} {span(r)}" for method, r in fold["ranges"].items()]
+        cells += [f"{METHODS[method].title} {span(r)}" for method, r in fold["ranges"].items()]
     if done == planned:
         decision = "done"
     elif done == len(results["folds"]) and results["stopped_early"]:
@@ -80,7 +70,7 @@ def other_methods(results: Results) -> list[str]:
                 complete = done >= results["planned_folds"] - 1
                 when = "have run every fold" if complete else f"have gone on past fold {done}"
             limit = f"{100 * outcome['max_width']:g} points"
-            sentences.append(f"At {limit}, the {METHOD_NAMES[method]} method would {when}.")
+            sentences.append(f"At {limit}, the {METHODS[method].title} method would {when}.")
     return sentences
 
 
@@ -111,11 +101,11 @@ def metric_cell(name: str, figure: dict[str, Any]) -> tuple[str, str]:
     """The value, and its interval or the reason that there is none."""
 
     def number(value: float) -> str:
-        return f"{value:.3f}" if name in ("auc", "brier") else f"{100 * value:.1f}"
+        return f"{value:.3f}" if not METRICS[name].in_percent else f"{100 * value:.1f}"
 
     if figure["value"] is None:
         return "n/a", figure["reason"]
-    value = number(figure["value"]) + ("" if name in ("auc", "brier") else "%")
+    value = number(figure["value"]) + ("" if not METRICS[name].in_percent else "%")
     if figure["lower"] is None:
         return value, "no interval"
     return value, f"{number(figure['lower'])}-{number(figure['upper'])}"
@@ -124,8 +114,11 @@ def metric_cell(name: str, figure: dict[str, Any]) -> tuple[str, str]:
 def metrics_table(results: Results) -> str:
     sets = evaluation_sets(results)
     rows = [
-        [title, *("{} ({})".format(*metric_cell(name, each[name])) for each in sets.values())]
-        for name, title in METRIC_NAMES.items()
+        [
+            metric.title,
+            *("{} ({})".format(*metric_cell(name, each[name])) for each in sets.values()),
+        ]
+        for name, metric in METRICS.items()
     ]
     rows.insert(
         1, ["Majority class", *(percent(each["majority_baseline"]) for each in sets.values())]

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from gepoc.data.cohort.cohort import class_numbers, patient_numbers
-from gepoc.metrics.measure import by_patient, describe_aggregation, measure
+from gepoc.metrics.bootstrap import measure
+from gepoc.metrics.metric import predicted_classes
+from gepoc.metrics.patients import by_patient, describe_aggregation
 from gepoc.store.fold_record import FoldRecord, Scores
 from gepoc.store.run import Run
 
@@ -38,7 +40,7 @@ class LabelledPredictions:
 
     def slice_metrics(self, seed: int) -> dict[str, Any]:
         patients = patient_numbers(self.slices)
-        return measure(self.labels, self.probabilities, patients, seed)
+        return measure(self.labels, self.probabilities, patients, seed).model_dump()
 
     def metrics(self, seed: int, patient_score: str) -> dict[str, Any]:
         """By slice, and under `patient_level` by patient, where the patients are known."""
@@ -46,7 +48,7 @@ class LabelledPredictions:
         if (self.slices["patient"] != "").all():
             patients = patient_numbers(self.slices)
             labels, scores = by_patient(self.labels, self.probabilities, patients, patient_score)
-            patient_level = measure(labels, scores, np.arange(len(labels)), seed)
+            patient_level = measure(labels, scores, np.arange(len(labels)), seed).model_dump()
             patient_level["aggregation"] = describe_aggregation(len(self.classes), patient_score)
         return self.slice_metrics(seed) | {"patient_level": patient_level}
 
@@ -59,5 +61,5 @@ class LabelledPredictions:
 
 def prediction_columns(classes: Sequence[str], probabilities: np.ndarray) -> pd.DataFrame:
     table = pd.DataFrame(probabilities, columns=[f"probability_{name}" for name in classes])
-    table.insert(0, "prediction", np.array(classes)[probabilities.argmax(1)])
+    table.insert(0, "prediction", np.array(classes)[predicted_classes(probabilities)])
     return table

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from gepoc.stopping.counts import DECIMALS, CountArrays, Floats
+from gepoc.stopping.method import Method
 
 # The prior on the correlation between two items of a fold: log-uniform, from next to none to 1.
 _CORRELATIONS = np.geomspace(1e-5, 1, 129)[1::2]  # the midpoints of 64 equal steps
@@ -18,7 +19,26 @@ _STOPPING_ALLOWANCE = 2.5
 _TINY_FOLD = 4
 
 
-def predictive_range(runs: CountArrays, folds: int, confidence: float) -> tuple[Floats, Floats]:
+class Predictive(Method):
+    name, title, default_width = "predictive", "predictive", 0.10
+
+    def first_stop(self, folds: int) -> int:
+        # Two folds agree by luck too often, unless they are the only look.
+        return min(3, folds - 1)
+
+    def ranges(
+        self, runs: CountArrays, folds: int, confidence: float, has_target: bool
+    ) -> tuple[Floats, Floats]:
+        # A target is tested anew after every fold, and a stray range is the likeliest to pass.
+        # Each look gets half the risk, so that the whole run keeps within it.
+        return _predict(runs, folds, (1 + confidence) / 2 if has_target else confidence)
+
+    def describe(self, confidence: float, has_target: bool) -> str:
+        widened = ", widened for testing a target" if has_target else ""
+        return f"a predictive interval at {100 * confidence:g}%{widened}"
+
+
+def _predict(runs: CountArrays, folds: int, confidence: float) -> tuple[Floats, Floats]:
     """The lower and upper limit of each run's mean over all `folds` folds."""
     seen, unseen, mean = runs.finished, folds - runs.finished, runs.mean
     # The harmonic mean, because variances go with 1 / size.

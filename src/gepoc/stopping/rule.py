@@ -9,15 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gepoc.errors import GepocError
-from gepoc.stopping.calibration import CALIBRATED_FOLDS, scheduled_series
-from gepoc.stopping.coalitions import CONFIDENCE, Coalitions
+from gepoc.stopping.coalitions import CONFIDENCE
 from gepoc.stopping.counts import DECIMALS, CountArrays, Floats, FoldCounts
-from gepoc.stopping.predictive import predictive_range
+from gepoc.stopping.method import Method
+from gepoc.stopping.registry import METHODS, NO_STOP, range_method
 
-__all__ = ["DEFAULT_WIDTHS", "Estimate", "FoldCounts", "StopRule", "estimate"]
-
-DEFAULT_WIDTHS = {"gepoc": 0.20, "predictive": 0.10}
-METHODS = (*DEFAULT_WIDTHS, "none")
+FEWEST_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -55,40 +52,39 @@ class StopRule:
     target: float | None = None
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise GepocError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
+        if self.method not in (names := [*METHODS, NO_STOP]):
+            raise GepocError(f"unknown method {self.method!r}; choose from {', '.join(names)}")
         if not isinstance(self.folds, Integral) or self.folds < 2:
             raise GepocError(f"folds must be a whole number, 2 or more, not {self.folds!r}")
-        if self.method != "none" and not available_methods(self.folds):
+        if self.method != NO_STOP and self.folds < FEWEST_FOLDS:
             raise GepocError("stopping early takes 3 folds or more; with 2, use the method none")
-        if self.method != "none" and self.method not in available_methods(self.folds):
-            raise GepocError(
-                f"G-EPOC is calibrated for {CALIBRATED_FOLDS[0]} to {CALIBRATED_FOLDS[-1]} folds, "
-                f"not {self.folds}; the predictive method takes any number from 3 on"
-            )
+        if refusal := self.range_method.refusal(self.folds):
+            raise GepocError(refusal)
         if self.max_width is not None:
             _check_fraction("max_width", self.max_width, "0.10 is 10 points")
         if self.target is not None:
             _check_fraction("target", self.target, "0.85 is 85%")
         _check_fraction("confidence", self.confidence, "0.95 is 95%")
-        if self.method == "gepoc" and self.confidence != CONFIDENCE:
+        if (fixed := self.range_method.fixed_confidence) and self.confidence != fixed:
             raise GepocError(
-                f"G-EPOC is defined at a confidence of {CONFIDENCE} only; "
+                f"{self.range_method.title} is defined at a confidence of {fixed} only; "
                 f"for {self.confidence} use the predictive method"
             )
 
     @property
+    def range_method(self) -> Method:
+        return range_method(self.method)
+
+    @property
     def width_limit(self) -> float:
         """`max_width`, or the method's default."""
-        return self.max_width or DEFAULT_WIDTHS.get(self.method, 0.0)
+        return self.max_width or (
+            0.0 if self.method == NO_STOP else self.range_method.default_width
+        )
 
     @property
     def first_stop(self) -> int:
-        """The fewest folds that can end a run.
-
-        Two folds agree by luck too often for the predictive range, unless they are its only look.
-        """
-        return 2 if self.method == "gepoc" else min(3, self.folds - 1)
+        return self.range_method.first_stop(self.folds)
 
     def decide(self, counts: Sequence[FoldCounts]) -> Estimate:
         """The estimate after these folds, given in the order in which they were run."""
@@ -110,33 +106,23 @@ class StopRule:
         """A rule for each method: this one, and the others at their default width."""
         return [
             self
-            if method == self.method
+            if name == self.method
             else StopRule(
-                method,
-                self.folds,
-                confidence=CONFIDENCE if method == "gepoc" else self.confidence,
-                target=self.target,
+                name, self.folds, None, method.fixed_confidence or self.confidence, self.target
             )
-            for method in available_methods(self.folds)
+            for name, method in METHODS.items()
+            if self.folds >= FEWEST_FOLDS and not method.refusal(self.folds)
         ]
 
     def ranges(self, runs: CountArrays) -> tuple[Floats, Floats]:
         """The lower and upper limits of many runs at once."""
         if runs.finished == self.folds:
             return runs.mean, runs.mean
-        if self.method != "gepoc":
-            # A target is tested anew after every fold, and a stray range is the likeliest to
-            # pass. Each look gets half the risk, so that the whole run keeps within it.
-            confidence = self.confidence if self.target is None else (1 + self.confidence) / 2
-            return predictive_range(runs, self.folds, confidence)
-        if runs.finished < self.first_stop:
-            return np.zeros_like(runs.mean), np.ones_like(runs.mean)
-        series = scheduled_series(self.folds, runs.finished)
-        return Coalitions(runs.correct, runs.total).range(series)
+        return self.range_method.ranges(runs, self.folds, self.confidence, self.target is not None)
 
     def stops(self, finished: int, lower: Floats, upper: Floats) -> NDArray[np.bool_]:
         """Which of these ranges end their run."""
-        if self.method == "none" or not self.first_stop <= finished < self.folds:
+        if self.method == NO_STOP or not self.first_stop <= finished < self.folds:
             return np.zeros(lower.shape, bool)
         stops = (upper - lower).round(DECIMALS) <= self.width_limit
         if self.target is not None:
@@ -146,7 +132,7 @@ class StopRule:
     def _reason(self, finished: int, lower: float, upper: float, stop: bool) -> str:
         if finished == self.folds:
             return "all folds are done"
-        if self.method == "none":
+        if self.method == NO_STOP:
             return "every fold is run"
         if finished < self.first_stop:
             return f"no stop before fold {self.first_stop}"
@@ -155,11 +141,6 @@ class StopRule:
             return f"{side} the target of {100 * self.target:g}%"
         relation = "within" if stop else "over"
         return f"{100 * (upper - lower):.1f} points wide, {relation} {100 * self.width_limit:g}"
-
-
-def available_methods(folds: int) -> list[str]:
-    takes = {"gepoc": folds in CALIBRATED_FOLDS, "predictive": folds >= 3}
-    return [method for method in DEFAULT_WIDTHS if takes[method]]
 
 
 def _check_fraction(name: str, value: Any, example: str) -> None:

@@ -13,7 +13,8 @@ from sklearn.utils.multiclass import type_of_target
 
 from gepoc.errors import GepocError
 from gepoc.stopping.coalitions import CONFIDENCE
-from gepoc.stopping.rule import Estimate, FoldCounts, StopRule
+from gepoc.stopping.counts import FoldCounts
+from gepoc.stopping.rule import Estimate, StopRule
 
 Split = tuple[np.ndarray, np.ndarray]
 

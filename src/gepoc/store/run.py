@@ -15,7 +15,7 @@ from gepoc.data.cohort.cohort import Cohort, class_numbers, patient_numbers
 from gepoc.errors import GepocError
 from gepoc.io.files import write_text
 from gepoc.io.tables import write_csv
-from gepoc.stopping.rule import FoldCounts
+from gepoc.stopping.counts import FoldCounts
 from gepoc.store import layout
 from gepoc.store.fold_record import FoldRecord
 from gepoc.store.tasks import fold_tasks, refit_task

@@ -1,0 +1,22 @@
+"""The Brier score: the mean squared error of the probabilities."""
+
+import numpy as np
+
+from gepoc.metrics.metric import Metric, Resamples
+
+
+def _brier(resamples: Resamples) -> np.ndarray:
+    cases = resamples.cases
+    errors = (cases.probabilities - np.eye(cases.classes)[cases.labels])[:, cases.scored_classes]
+    return resamples.weights @ np.bincount(cases.patients, (errors**2).sum(1)) / resamples.total
+
+
+BRIER = Metric(
+    "brier",
+    "Brier score",
+    _brier,
+    undefined_when="there are no cases",
+    # Of more than two classes it is the sum, as in scikit-learn.
+    ceiling=lambda cases: 1 if cases.classes == 2 else 2,
+    in_percent=False,
+)
