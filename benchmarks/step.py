@@ -13,8 +13,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from gepoc.config.compose import load
 from gepoc.models.network import Network
+from gepoc.training.batches import ArrayBatches
+from gepoc.training.checkpoints import Checkpoints
 from gepoc.training.device import prepare_process
-from gepoc.training.fit import FitPlan, Trainer
+from gepoc.training.events import StepEnded
+from gepoc.training.inputs import Inputs
+from gepoc.training.objective import CrossEntropy
+from gepoc.training.trainer import FitPlan, Trainer
 
 BATCH, STEPS = 32, 8
 
@@ -59,10 +64,19 @@ def ours(scratch):
     rows = np.arange(BATCH * (STEPS + 1))
     slices = np.random.default_rng(0).integers(0, 2**16, (len(rows), 1, 227, 227), np.uint16)
     network = Network(config.model, 2)
-    trainer = Trainer(network, slices, rows % 2, config.train, config.compute, cpu, scratch)
-    moments = []
-    plan = FitPlan("", (0,), 1, rows, rows[:0])
-    trainer.fit(plan, scratch / "checkpoint", lambda: moments.append(time.perf_counter()))
+    trainer, moments = Trainer(network, config.train, config.compute, cpu), []
+
+    def note_the_time(event):
+        if isinstance(event, StepEnded):
+            moments.append(time.perf_counter())
+
+    trainer.fit(
+        FitPlan("", (0,), 1, rows, rows[:0]),
+        ArrayBatches(Inputs(slices, cpu), rows % 2, config.train),
+        CrossEntropy(rows % 2, 2, True, cpu),
+        Checkpoints(scratch / "checkpoint", config.compute.checkpoint_seconds),
+        note_the_time,
+    )
     return typical_gap(moments)
 
 

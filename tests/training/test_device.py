@@ -8,8 +8,8 @@ import gepoc as package
 from gepoc.config.compose import load
 from gepoc.models.network import Network
 from gepoc.training.device import choose_device, choose_precision
-from gepoc.training.fit import Trainer
 from gepoc.training.inputs import Inputs
+from gepoc.training.trainer import Trainer
 from tests.support import failure, gepoc, outcome, results, table, tiny, with_model
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from gepoc.cli.console import Console
 from gepoc.config.schema import Config
 from gepoc.data.cohort.summary import describe
 from gepoc.report import wording
@@ -24,14 +25,14 @@ def train(config: Config, parent: Path, on_open: Callable[[Path], None] = lambda
 
 
 def _train(config: Config, parent: Path, on_open: Callable[[Path], None]) -> None:
-    with open_run(config, parent) as (run, network):
+    with open_run(config, parent) as (run, network), Console() as console:
         on_open(run.folder)
         folds = run.folds()
         _log_start(run, len(folds))
         results = write_results(run, folds)
         for done in range(1, len(folds) + 1):
             log.info(wording.fold_line(results, done))
-        for folds in train_missing(run, network):
+        for folds in train_missing(run, network, console):
             log.info(wording.fold_line(write_results(run, folds), len(folds)))
         results = write_results(run, folds)
         report = write_run_report(run, folds, results)

@@ -56,6 +56,11 @@ class TrainSettings(Settings):
     augment: bool
     augmentation: AugmentationSettings
 
+    @property
+    def test_batch_size(self) -> int:
+        """Without gradients, twice the batch needs less memory than a training step."""
+        return 2 * self.batch_size
+
 
 class ComputeSettings(Settings):
     threads: PositiveInt | None

@@ -40,7 +40,7 @@ def load_member(network: Network, member: FoldRecord) -> Network:
 def score(run: Run, slices: np.ndarray, device_name: str) -> np.ndarray:
     """Class probabilities for preprocessed slices."""
     device = choose_device(device_name)
-    rows, batch_size = np.arange(len(slices)), 2 * run.config.train.batch_size
+    rows, batch_size = np.arange(len(slices)), run.config.train.test_batch_size
     with using_gpu():
         inputs, network = Inputs(slices, device), new_network(run).move_to(device)
         votes = [

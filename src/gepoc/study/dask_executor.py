@@ -152,7 +152,7 @@ def _complete(run: Run, task: Task, ticket: Path, workers: int) -> None:
             if ticket not in _workers:
                 _workers.clear()
                 _workers[ticket] = _start_worker(run, workers)
-            _workers[ticket].complete(task, check_ticket, quiet=True)
+            _workers[ticket].complete(task, lambda _: check_ticket())
 
 
 def _start_worker(run: Run, workers: int) -> FoldRunner:

@@ -10,6 +10,7 @@ from gepoc.store.run import Run
 from gepoc.store.tasks import Task
 from gepoc.study.fold_runner import FoldRunner
 from gepoc.training.device import choose_device
+from gepoc.training.events import Listener
 
 
 class Executor(Protocol):
@@ -26,8 +27,8 @@ class Executor(Protocol):
 class LocalExecutor:
     capacity = 1
 
-    def __init__(self, run: Run, network: Network) -> None:
-        self._run, self._network = run, network
+    def __init__(self, run: Run, network: Network, listener: Listener) -> None:
+        self._run, self._network, self._listener = run, network, listener
 
     @cached_property
     def _worker(self) -> FoldRunner:
@@ -35,16 +36,16 @@ class LocalExecutor:
 
     def complete(self, tasks: Sequence[Task]) -> Generator[Task, None, None]:
         for task in tasks:
-            self._worker.complete(task)
+            self._worker.complete(task, self._listener)
             yield task
 
     def close(self) -> None:
         vars(self).pop("_worker", None)
 
 
-def make_executor(run: Run, network: Network) -> Executor:
+def make_executor(run: Run, network: Network, listener: Listener) -> Executor:
     if run.config.executor.kind == "local":
-        return LocalExecutor(run, network)
+        return LocalExecutor(run, network, listener)
     try:
         from gepoc.study.dask_executor import DaskExecutor
     except ModuleNotFoundError as error:

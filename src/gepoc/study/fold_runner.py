@@ -3,14 +3,13 @@
 import logging
 import platform
 import time
-from collections.abc import Callable
 from importlib.metadata import version
 
 import numpy as np
 import torch
 
 from gepoc.data.cache import load_slices
-from gepoc.models.network import Network
+from gepoc.models.network import Network, to_probabilities
 from gepoc.models.saliency import grad_cam
 from gepoc.models.tensors import save_snapshot, snapshot
 from gepoc.store import layout
@@ -25,9 +24,14 @@ from gepoc.store.fold_record import (
 )
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
+from gepoc.training.batches import ArrayBatches
+from gepoc.training.checkpoints import Checkpoints
 from gepoc.training.device import device_name, prepare_process
-from gepoc.training.fit import FitPlan, Trainer
+from gepoc.training.events import Listener
+from gepoc.training.features import frozen_features
 from gepoc.training.inputs import Inputs
+from gepoc.training.objective import CrossEntropy
+from gepoc.training.trainer import FitPlan, Trainer
 
 log = logging.getLogger(__name__)
 
@@ -41,21 +45,18 @@ class FoldRunner:
         prepare_process(config.compute, device)
         self._run = run
         self._slices = load_slices(run.cohort, config.cache_dir)
+        from_features = bool(network.frozen_stages) and not config.train.augment
         self._trainer = Trainer(
-            network,
-            self._slices,
-            run.labels,
-            config.train,
-            config.compute,
-            device,
-            config.cache_dir,
+            network, config.train, config.compute, device, from_features=from_features
         )
+        rows = self._slices
+        if from_features:
+            rows = frozen_features(network, rows, device, config.cache_dir)
+        self._batches = ArrayBatches(Inputs(rows, device), run.labels, config.train)
         self._precision = str(self._trainer.precision).removeprefix("torch.")
         log.info("Training on the %s in %s", device_name(device), self._precision)
 
-    def complete(
-        self, task: Task, before_step: Callable[[], None] = lambda: None, *, quiet: bool = False
-    ) -> None:
+    def complete(self, task: Task, listener: Listener) -> None:
         run, trainer = self._run, self._trainer
         folder = run.folder / layout.WORK / task.name
         # Dask runs a lost worker's tasks again, even those that it had finished.
@@ -64,11 +65,19 @@ class FoldRunner:
         rows = task.rows(run.cohort.slices["part"].to_numpy(), run.config.cv.folds)
         seed = (run.config.seed, run.config.cv.folds if task.fold is None else task.fold)
         plan = FitPlan(task.title, seed, task.epochs, rows.pop("training"), rows["validation"])
-        progress = trainer.fit(plan, folder / CHECKPOINT, before_step, quiet=quiet)
+        objective = CrossEntropy(
+            run.labels[plan.training],
+            len(run.cohort.classes),
+            run.config.train.balance_classes,
+            trainer.device,
+        )
+        checkpoints = Checkpoints(folder / CHECKPOINT, run.config.compute.checkpoint_seconds)
+        progress = trainer.fit(plan, self._batches, objective, checkpoints, listener)
 
         began = time.perf_counter()
         scores = {
-            role: Scores(chosen, trainer.probabilities(chosen)) for role, chosen in rows.items()
+            role: Scores(chosen, to_probabilities(trainer.logits(self._batches, chosen)))
+            for role, chosen in rows.items()
         }
         mistakes = self._mistakes(scores["test"])
         save_snapshot(folder / WEIGHTS, snapshot(trainer.weights))

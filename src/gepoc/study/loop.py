@@ -12,17 +12,18 @@ from gepoc.store.fold_record import ARRAYS, RECORD, WEIGHTS, FoldRecord
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task, fold_tasks, refit_task
 from gepoc.study.executors import make_executor
+from gepoc.training.events import Listener
 
 # The weights, the best weights and Adam's two moments; twice, while one replaces another.
 CHECKPOINT_COPIES = 8
 ROOM_FOR_RESULTS = 20_000_000
 
 
-def train_missing(run: Run, network: Network) -> Iterator[list[FoldRecord]]:
+def train_missing(run: Run, network: Network, listener: Listener) -> Iterator[list[FoldRecord]]:
     """Train what the run lacks, yielding the folds so far each time that one is added."""
     folds = run.folds()
     weight_bytes = size_in_bytes(network.state(frozen=False))
-    with closing(make_executor(run, network)) as executor:
+    with closing(make_executor(run, network, listener)) as executor:
         if run.needs_another_fold(folds):
             tasks = fold_tasks(run.config)[len(folds) :]
             checkpoints = min(executor.capacity, len(tasks)) * CHECKPOINT_COPIES

@@ -57,6 +57,11 @@ def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
 
 
+def free_memory(device: torch.device) -> int:
+    """Bytes free on a card; the CPU has none of its own."""
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
+
+
 def default_generator(device: torch.device) -> torch.Generator:
     """The generator that dropout draws from."""
     if device.type == "cuda":

@@ -1,0 +1,199 @@
+"""Fits a network to one set of samples, from the same starting weights every time."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gepoc.config.training import ComputeSettings, TrainSettings
+from gepoc.errors import GepocError
+from gepoc.models.network import Network
+from gepoc.models.tensors import copy_into
+from gepoc.training.batches import Batches
+from gepoc.training.checkpoints import Checkpoints
+from gepoc.training.device import choose_precision, default_generator
+from gepoc.training.events import EpochEnded, FitEnded, FitStarted, Listener, StepEnded
+from gepoc.training.objective import Objective
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    """What to fit on. Without validation rows every epoch is run and the last one is kept."""
+
+    title: str
+    seed: tuple[int, ...]
+    epochs: int
+    training: np.ndarray
+    validation: np.ndarray
+
+
+@dataclass
+class Progress:
+    """With the live tensors, all that a checkpoint needs: randomness follows from the seed."""
+
+    history: list[dict[str, float]] = field(default_factory=list)
+    step: int = 0
+    best_epoch: int = 0
+    seconds: float = 0.0
+    scaler: dict[str, Any] = field(default_factory=dict)
+
+
+class Trainer:
+    """Holds the network and the optimiser on the device, and resets them for each fit.
+
+    With `from_features`, batches hold the frozen layers' output and only the other layers run.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        settings: TrainSettings,
+        compute: ComputeSettings,
+        device: torch.device,
+        *,
+        from_features: bool = False,
+    ) -> None:
+        self.network = network.move_to(device)
+        self.device = device
+        self.precision = choose_precision(settings.precision, device)
+        self._patience = settings.patience or math.inf
+        self._logits: Callable[[Tensor], Tensor] = network.run_trained if from_features else network
+        self._training_logits = self._logits
+        if compute.compile:
+            torch.compiler.reset()  # or a sweep's earlier jobs would use up the recompile limit
+            self._training_logits = torch.compile(
+                self._logits, mode="reduce-overhead", dynamic=False
+            )
+
+        self.weights = network.state(frozen=False)
+        self._start = {name: tensor.clone() for name, tensor in self.weights.items()}
+        self._best = {name: tensor.clone() for name, tensor in self.weights.items()}
+        self._loss_sum = torch.zeros((), device=device)
+        self._optimiser, self._moments = _adam(network, settings)
+        groups = {"now": self.weights, "best": self._best, "adam": self._moments}
+        self._live = {"loss_sum": self._loss_sum} | {
+            f"{kind}/{name}": tensor
+            for kind, tensors in groups.items()
+            for name, tensor in tensors.items()
+        }
+
+    def fit(
+        self,
+        plan: FitPlan,
+        batches: Batches,
+        objective: Objective,
+        checkpoints: Checkpoints,
+        listener: Listener,
+    ) -> Progress:
+        """Train, going on from any checkpoint, and leave the best weights in place."""
+        with checkpoints:
+            progress = self._begin(checkpoints)
+            scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == torch.float16)
+            if progress.scaler:
+                scaler.load_state_dict(progress.scaler)
+            began, steps = time.perf_counter() - progress.seconds, batches.steps(plan.training)
+
+            def current() -> dict[str, Any]:
+                progress.seconds, progress.scaler = time.perf_counter() - began, scaler.state_dict()
+                return asdict(progress)
+
+            done = len(progress.history) * steps + progress.step
+            listener(FitStarted(plan.title, plan.epochs * steps, done))
+            while not self._is_over(plan, progress):
+                self.network.train()
+                rng = np.random.default_rng([*plan.seed, len(progress.history)])
+                epoch = batches.epoch(plan.training, rng)
+                seeds = rng.integers(2**63, size=steps).tolist()
+                for batch, seed in islice(zip(epoch, seeds, strict=True), progress.step, None):
+                    default_generator(self.device).manual_seed(seed)
+                    self._step(objective, scaler, *batch)
+                    progress.step += 1
+                    listener(StepEnded())
+                    checkpoints.between_steps(self._live, current)
+                self._end_epoch(progress, self._epoch_figures(plan, batches, objective), plan.title)
+                listener(EpochEnded(len(progress.history), progress.history[-1]))
+            copy_into(self.weights, self._best)
+            listener(FitEnded(progress.best_epoch))
+            return Progress(**current())
+
+    @torch.no_grad()
+    def logits(self, batches: Batches, rows: np.ndarray) -> Tensor:
+        """In full precision, as `predict` and the ONNX export compute them."""
+        if not len(rows):
+            return torch.empty(0, self.network.classes)
+        self.network.eval()
+        return torch.cat([self._logits(inputs) for inputs in batches.in_order(rows)])
+
+    def _begin(self, checkpoints: Checkpoints) -> Progress:
+        if stored := checkpoints.restore(self._live):
+            return Progress(**stored)
+        copy_into(self.weights, self._start)
+        for tensor in (self._loss_sum, *self._moments.values()):
+            tensor.zero_()
+        return Progress()
+
+    def _is_over(self, plan: FitPlan, progress: Progress) -> bool:
+        epochs = len(progress.history)
+        return epochs == plan.epochs or epochs - progress.best_epoch >= self._patience
+
+    def _step(
+        self, objective: Objective, scaler: torch.amp.GradScaler, inputs: Tensor, labels: Tensor
+    ) -> None:
+        mixed = self.precision != torch.float32
+        with torch.autocast(self.device.type, self.precision) if mixed else nullcontext():
+            logits = self._training_logits(inputs)
+        loss = objective.loss(logits.float(), labels)
+        self._loss_sum += loss.detach()
+        scaler.scale(loss / len(labels)).backward()
+        scaler.step(self._optimiser)
+        scaler.update()
+        self._optimiser.zero_grad()
+
+    def _epoch_figures(
+        self, plan: FitPlan, batches: Batches, objective: Objective
+    ) -> dict[str, float]:
+        # The only place where the host waits for the device.
+        figures = {"training_loss": self._loss_sum.item() / len(plan.training)}
+        if len(plan.validation):
+            logits, labels = self.logits(batches, plan.validation), batches.labels(plan.validation)
+            for name, value in objective.validate(logits, labels).items():
+                figures[f"validation_{name}"] = value
+        return figures
+
+    def _end_epoch(self, progress: Progress, figures: dict[str, float], title: str) -> None:
+        if not all(map(math.isfinite, figures.values())):
+            raise GepocError(
+                f"{title}: the loss is not finite in epoch {len(progress.history) + 1}. "
+                "Lower train.learning_rate, or set train.precision=float32"
+            )
+        earlier = [epoch.get("validation_loss", math.inf) for epoch in progress.history]
+        progress.history.append(figures)
+        if figures.get("validation_loss", -math.inf) < min(earlier, default=math.inf):
+            progress.best_epoch = len(progress.history)
+            copy_into(self._best, self.weights)
+        progress.step = 0
+        self._loss_sum.zero_()
+
+
+def _adam(network: Network, settings: TrainSettings) -> tuple[torch.optim.Adam, dict[str, Tensor]]:
+    """Fused Adam with its state made up front, so that it can be zeroed and restored in place."""
+    trained = {name: p for name, p in network.backbone.named_parameters() if p.requires_grad}
+    optimiser = torch.optim.Adam(
+        trained.values(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+    moments: dict[str, Tensor] = {}
+    for name, parameter in trained.items():
+        optimiser.state[parameter] = state = {
+            "step": torch.zeros((), device=parameter.device),
+            "exp_avg": torch.zeros_like(parameter),
+            "exp_avg_sq": torch.zeros_like(parameter),
+        }
+        moments |= {f"{name}/{kind}": tensor for kind, tensor in state.items()}
+    return optimiser, moments
