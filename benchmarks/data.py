@@ -26,7 +26,7 @@ from PIL import Image
 
 from gepoc.config.compose import load
 from gepoc.data import conversion, demo
-from gepoc.data.cache import load_slices
+from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.assembly import build_cohort
 
 SLICES_PER_PATIENT = 30
@@ -92,7 +92,7 @@ def gepoc(root: Path, output: Path | None, *overrides: str) -> Callable[[], obje
 
     def run() -> object:
         cohort = build_cohort(config.data, config.cv, config.seed, cache)
-        return conversion.convert(cohort, output, cache) if output else load_slices(cohort, cache)
+        return conversion.convert(cohort, output, cache) if output else load_inputs(cohort, cache)
 
     return run
 

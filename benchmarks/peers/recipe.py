@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 import torchvision
 from safetensors.torch import load_file
@@ -26,11 +25,11 @@ class Recipe:
         self.size = self.config["data"]["size"]
         ((level, width),) = self.config["data"]["window"]
         self.window = (level - width / 2, level + width / 2)
-        slices = pd.DataFrame(stored["cohort"]["slices"])
+        slices = stored["cohort"]["slices"]
         self.paths = [str(Path(stored["cohort"]["root"], path)) for path in slices["path"]]
-        self.labels = slices["label"].map(self.classes.index).to_numpy()
-        self.parts = slices["part"].to_numpy()
-        self.is_dicom = bool(slices["uid"][0])
+        self.labels = np.array(list(map(self.classes.index, stored["cohort"]["samples"]["label"])))
+        self.parts = np.array(stored["cohort"]["parts"])
+        self.is_dicom = slices["units"][0] == "hounsfield"
         self.cuda = self.config["device"] != "cpu" and torch.cuda.is_available()
 
     def rows(self, fold):

@@ -97,3 +97,9 @@ def configure(root, *others):
 def build(root, *others):
     config = configure(root, *others)
     return build_cohort(config.data, config.cv, config.seed, config.cache_dir)
+
+
+def listed(cohort):
+    """A row for each sample, with all that is known of it and its slice."""
+    slices = cohort.slices[cohort.samples.key_slice]
+    return cohort.table().assign(**vars(slices), person=cohort.samples.person)

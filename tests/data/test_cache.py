@@ -12,11 +12,11 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from gepoc import GepocError
-from gepoc.data.cache import load_slices
+from gepoc.data.cache import load_inputs
 from gepoc.data.formats import registry
 from gepoc.io import array_cache, process_pool
 from gepoc.io.array_cache import ArrayCache
-from tests.data.scans import build, noise, write_classes, write_ct
+from tests.data.scans import build, listed, noise, write_classes, write_ct
 
 needs_two_cores = pytest.mark.skipif(os.cpu_count() < 2, reason="one core needs no workers")
 
@@ -42,27 +42,27 @@ def reads(monkeypatch):
 
 def test_only_drawn_slices_are_decoded_and_only_once(root, cache, reads):
     for pairs, decoded in [(3, 6), (3, 6), (5, 10), (4, 10)]:
-        inputs = load_slices(build(root, f"data.pairs={pairs}"), cache)
+        inputs = load_inputs(build(root, f"data.pairs={pairs}"), cache)
         assert (inputs.shape, inputs.dtype) == ((2 * pairs, 1, 16, 16), np.uint16)
         assert (len(reads["read_header"]), len(reads["read_frames"])) == (12, decoded)
 
 
 def test_a_changed_file_is_read_again_even_with_its_old_size_and_time(root, cache):
-    before = load_slices(build(root), cache)
+    before = load_inputs(build(root), cache)
     path = root / "no/no0/1.dcm"
     old = path.stat()
     path.write_bytes(path.read_bytes()[:-512] + np.full(256, 2000, "u2").tobytes())
     os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns))
-    after = load_slices(build(root), cache)
+    after = load_inputs(build(root), cache)
     assert (after[0] == 65535).all()
     assert_array_equal(after[1:], before[1:])
 
 
 def test_preprocessing_changes_the_inputs_but_not_the_digests(root, cache):
     first, second = build(root), build(root, "data.window=bone")
-    assert_frame_equal(first.slices, second.slices)
-    assert load_slices(first, cache).std() > 3 * load_slices(second, cache).std()
-    assert load_slices(build(root, "data.size=8"), cache).shape == (12, 1, 8, 8)
+    assert_frame_equal(listed(first), listed(second))
+    assert load_inputs(first, cache).std() > 3 * load_inputs(second, cache).std()
+    assert load_inputs(build(root, "data.size=8"), cache).shape == (12, 1, 8, 8)
 
 
 @pytest.mark.parametrize(
@@ -75,25 +75,25 @@ def test_preprocessing_changes_the_inputs_but_not_the_digests(root, cache):
 )
 def test_damaged_entries_are_rebuilt(root, cache, damage):
     cohort = build(root)
-    expected = load_slices(cohort, cache)
+    expected = load_inputs(cohort, cache)
     for path in cache.glob("*/*/*"):
         path.write_bytes(damage(path.read_bytes()))
-    assert_array_equal(load_slices(cohort, cache), expected)
-    assert_frame_equal(build(root).slices, cohort.slices)
+    assert_array_equal(load_inputs(cohort, cache), expected)
+    assert_frame_equal(listed(build(root)), listed(cohort))
 
 
 def test_a_file_that_changes_under_a_cohort_is_an_error(root, tmp_path):
     cohort = build(root)
     write_ct(root / "no/no0/1.dcm", noise("another"))
     with pytest.raises(GepocError, match=r"no/no0/1\.dcm: it holds another image now"):
-        load_slices(cohort, tmp_path / "empty cache")
+        load_inputs(cohort, tmp_path / "empty cache")
 
 
 def test_a_cohort_larger_than_memory_is_mapped(root, cache, monkeypatch):
     cohort = build(root)
-    in_memory = load_slices(cohort, cache)
+    in_memory = load_inputs(cohort, cache)
     monkeypatch.setattr(array_cache, "free_memory", lambda: 1000)
-    mapped = load_slices(cohort, cache)
+    mapped = load_inputs(cohort, cache)
     assert (type(in_memory), type(mapped)) == (np.ndarray, np.memmap)
     assert_array_equal(mapped, in_memory)
     assert not list((cache / "maps").iterdir())
@@ -106,7 +106,7 @@ def test_the_cache_is_private(root, cache):
 
 
 def test_readers_never_see_a_half_written_entry(cache):
-    arrays = ArrayCache(cache)
+    arrays = ArrayCache(cache, version=1)
     assert arrays.get("../key") is None
 
     def put_and_get(number):
@@ -127,8 +127,8 @@ def test_workers_give_what_one_process_gives(tmp_path, monkeypatch, reads):
     monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
     serial = build(roots[1])
     assert len(reads["read_frames"]) == 72
-    assert_frame_equal(parallel.slices, serial.slices)
-    assert_array_equal(*(load_slices(c, c.root.parent / "cache") for c in (parallel, serial)))
+    assert_frame_equal(listed(parallel), listed(serial))
+    assert_array_equal(*(load_inputs(c, c.root.parent / "cache") for c in (parallel, serial)))
 
 
 @needs_two_cores

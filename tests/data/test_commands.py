@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from gepoc.cli import main
-from gepoc.data.cache import load_slices
+from gepoc.data.cache import load_inputs
 from gepoc.io.tables import read_table
-from tests.data.scans import build, overrides, write_classes, write_ct
+from tests.data.scans import build, listed, overrides, write_classes, write_ct
 
 
 def run(command, root, output, *others):
@@ -27,7 +27,7 @@ def test_inspect_prints_the_cohort_and_shows_the_inputs(root, tmp_path, capsys):
 
     sheet = np.asarray(Image.open(tmp_path / "out/contact_sheet.png").convert("L"))
     tiles = np.lib.stride_tricks.sliding_window_view(sheet, (16, 16))
-    for image in load_slices(build(root), tmp_path / "cache"):
+    for image in load_inputs(build(root), tmp_path / "cache"):
         assert (tiles == image[0] >> 8).all(axis=(2, 3)).sum() == 1
 
 
@@ -39,8 +39,8 @@ def test_converted_slices_read_back_to_the_same_inputs(tmp_path, capsys, others)
     printed_overrides = shlex.split(capsys.readouterr().out.splitlines()[-1])[2:]
     original, converted = build(root, *others), build(output, *printed_overrides)
     assert converted.classes == original.classes == ("b", "=a")
-    assert converted.slices[["label", "group"]].equals(original.slices[["label", "group"]])
-    assert_array_equal(*(load_slices(c, tmp_path / "cache") for c in (converted, original)))
+    assert listed(converted)[["label", "person"]].equals(listed(original)[["label", "person"]])
+    assert_array_equal(*(load_inputs(c, tmp_path / "cache") for c in (converted, original)))
 
 
 def test_convert_carries_over_no_metadata(tmp_path):

@@ -12,6 +12,7 @@ from pydicom.fileset import FileSet
 from gepoc import GepocError
 from gepoc.data.cohort.assembly import build_external, build_unlabelled
 from gepoc.data.cohort.summary import describe
+from gepoc.data.preprocessing import Preprocessing
 from tests.data.scans import (
     CORONAL,
     SAGITTAL,
@@ -19,6 +20,7 @@ from tests.data.scans import (
     configure,
     ct,
     item,
+    listed,
     noise,
     save,
     write_classes,
@@ -42,8 +44,12 @@ NO_SLICES = {
 
 def test_class_folders(root):
     cohort = pickle.loads(pickle.dumps(build(root)))
-    assert (cohort.classes, cohort.left_out, cohort.warnings) == (("no", "yes"), {}, ())
-    first = cohort.slices.loc[0, ["path", "frame", "patient", "label"]]
+    assert (cohort.classes, cohort.remarks.left_out, cohort.remarks.warnings) == (
+        ("no", "yes"),
+        {},
+        (),
+    )
+    first = listed(cohort).loc[0, ["path", "frame", "patient", "label"]]
     assert first.tolist() == ["no/no0/1.dcm", 0, "no0", "no"]
     assert "12 slices of 6 patients" in describe(cohort)
 
@@ -58,14 +64,14 @@ def test_dicom_is_found_by_content(root):
         pydicom.dcmwrite(
             root / f"yes/bare{implicit}", bare, implicit_vr=implicit, little_endian=True
         )
-    assert len(build(root).slices) == 12 + len(names) + 2
+    assert len(listed(build(root))) == 12 + len(names) + 2
 
 
 @pytest.mark.parametrize("reason", NO_SLICES)
 def test_other_objects_are_counted_and_cannot_be_labelled(root, reason):
     write_ct(root / "yes/other", **NO_SLICES[reason])
     cohort = build(root)
-    assert (len(cohort.slices), cohort.left_out) == (12, {reason: 1})
+    assert (len(listed(cohort)), cohort.remarks.left_out) == (12, {reason: 1})
     (root / "t.csv").write_text("path,label\nno,no\nyes,yes\nyes/other,yes\n")
     with pytest.raises(GepocError, match="row 4: yes/other is no usable slice"):
         build(root, "data.labels=t.csv")
@@ -76,7 +82,7 @@ def test_clutter_is_counted(root):
     for name in (".DS_Store", "._1.dcm", "Thumbs.db", "notes.txt"):
         (root / "no" / name).write_bytes(b"clutter")
     write_ct(root / "stray.dcm")
-    assert build(root).left_out == {
+    assert build(root).remarks.left_out == {
         "DICOMDIR": 1,
         "hidden or system file": 3,
         "not a DICOM, PNG, TIFF or JPEG file": 1,
@@ -88,7 +94,7 @@ def test_another_plane_on_request_and_a_tilted_gantry(root):
     write_ct(root / "yes/tilted", ImageOrientationPatient=[1, 0, 0, 0, 0.87, -0.5])
     write_classes(root / "..", classes=["data/no/c", "data/yes/c"], ImageOrientationPatient=CORONAL)
     sizes = [
-        len(build(root, f"data.plane={plane}").slices) for plane in ("axial", "coronal", "any")
+        len(listed(build(root, f"data.plane={plane}"))) for plane in ("axial", "coronal", "any")
     ]
     assert sizes == [13, 12, 25]
 
@@ -98,8 +104,9 @@ def test_an_image_is_counted_once_and_cannot_have_two_labels(root):
     copy.compress(uid.RLELossless)  # with a new UID
     save(copy, root / "yes/copy")
     cohort = build(root)
-    assert (len(cohort.slices), cohort.left_out) == (12, {"duplicate of another slice": 1})
-    assert set(cohort.left_out_files.loc[0, ["path", "same_as"]]) == {"yes/copy", "yes/yes0/1.dcm"}
+    assert (len(listed(cohort)), cohort.remarks.left_out) == (12, {"duplicate of another slice": 1})
+    (file,) = cohort.remarks.left_out_files
+    assert {file.path, file.same_as} == {"yes/copy", "yes/yes0/1.dcm"}
     (root / "yes/copy").rename(root / "no/copy")
     with pytest.raises(GepocError, match=r"no/copy \(no\) = yes/yes0/1.dcm \(yes\)"):
         build(root)
@@ -113,14 +120,14 @@ def test_a_file_in_two_classes_is_found_even_if_not_drawn(tmp_path):
 
 
 def test_odd_paths_and_links_give_the_same_cohort_and_stay_untouched(root, tmp_path):
-    expected = build(root).slices
+    expected = listed(build(root))
     moved = tmp_path / "CT données 虫垂炎"
     moved.mkdir()
     for name in ("no", "yes"):
         (moved / name).symlink_to(root / name)
     (root / "yes/loop").symlink_to(root / "yes")
     before = {path: path.lstat().st_mtime_ns for path in [*root.rglob("*"), root, moved]}
-    assert_frame_equal(build(moved).slices, expected)
+    assert_frame_equal(listed(build(moved)), expected)
     assert before == {path: path.lstat().st_mtime_ns for path in [*root.rglob("*"), root, moved]}
 
 
@@ -130,23 +137,23 @@ def test_anonymised_patients_must_come_from_elsewhere(tmp_path, patient):
     with pytest.raises(GepocError, match=r"data.patient_folder=2.*data.columns.patient"):
         build(root)
     for level in (2, -1):
-        slices = build(root, f"data.patient_folder={level}").slices
+        slices = listed(build(root, f"data.patient_folder={level}"))
         assert slices["patient"].tolist() == [path.split("/")[1] for path in slices["path"]]
-        assert slices["group"].nunique() == 6
+        assert slices["person"].nunique() == 6
 
 
 def test_patient_ids_are_read_in_their_character_set(root):
     for name, character_set in [("山田", "ISO_IR 192"), ("Müller", "ISO_IR 100")]:
         write_ct(root / "no" / name, SpecificCharacterSet=character_set, PatientID=name)
-    assert {"山田", "Müller"} < set(build(root).slices["patient"])
+    assert {"山田", "Müller"} < set(listed(build(root))["patient"])
 
 
 def test_pictures_need_a_patient_or_a_split_by_slice(root):
     Image.fromarray(noise("png")).save(root / "yes/yes0/3.png")
     with pytest.raises(GepocError, match=r"(?s)cv.group_by=slice.*yes/yes0/3.png"):
         build(root)
-    assert len(build(root, "data.patient_folder=2").slices) == 13
-    assert "patients overlap" in build(root, "cv.group_by=slice").warnings[-1]
+    assert len(listed(build(root, "data.patient_folder=2"))) == 13
+    assert "patients overlap" in build(root, "cv.group_by=slice").remarks.warnings[-1]
 
 
 @pytest.mark.parametrize(
@@ -180,8 +187,8 @@ def test_rename_merges_and_drops_classes(tmp_path):
     root = write_classes(tmp_path / "data", classes="abcd")
     assert build(root).classes == tuple("abcd")
     cohort = build(root, "data.rename={a:no,b:yes,c:yes,d:null}")
-    assert cohort.slices["label"].value_counts().to_dict() == {"yes": 12, "no": 6}
-    assert cohort.left_out == {"left out by data.rename": 6}
+    assert listed(cohort)["label"].value_counts().to_dict() == {"yes": 12, "no": 6}
+    assert cohort.remarks.left_out == {"left out by data.rename": 6}
 
 
 def test_all_problems_come_at_once(tmp_path):
@@ -207,9 +214,9 @@ def test_a_shortcut_is_reported_only_if_it_goes_with_the_label(tmp_path, tag, va
         write_classes(tmp_path / "confounded", classes=[label], **{tag: value})
         for own in ("no", "yes"):
             write_classes(tmp_path / "mixed", classes=[f"{own}/{value}"], **{tag: value})
-    (warning,) = build(tmp_path / "confounded").warnings
+    (warning,) = build(tmp_path / "confounded").remarks.warnings
     assert f"goes with the {name}" in warning
-    assert build(tmp_path / "mixed").warnings == ()
+    assert build(tmp_path / "mixed").remarks.warnings == ()
 
 
 def test_the_summary_names_no_patient_or_file(root):
@@ -217,16 +224,16 @@ def test_the_summary_names_no_patient_or_file(root):
     write_ct(root / "yes/Jones.dcm", noise("Smith"), PatientID="Jones", SOPInstanceUID="1.2.8")
     write_ct(root / "yes/Smith2.dcm", noise("Smith"), PatientID="smith")
     cohort = build(root)
-    assert (len(cohort.warnings), cohort.slices["burned_in"].sum()) == (3, 1)
+    assert (len(cohort.remarks.warnings), listed(cohort)["burned_in"].sum()) == (3, 1)
     assert not any(name in describe(cohort).lower() for name in ("smith", "jones", "1.2.8"))
 
 
 def test_an_external_set_takes_the_runs_classes(tmp_path):
     config = configure(write_classes(tmp_path / "data", patients=2, classes=["YES"]))
-    rest = (config.data.preprocessing, 0, config.cache_dir)
+    rest = (Preprocessing.of(config.data), 0, config.cache_dir)
     cohort = build_external(config.data, ("no", "yes"), *rest)
-    assert (cohort.classes, cohort.slices["label"].tolist()) == (("no", "yes"), ["yes"] * 4)
-    assert "part" not in cohort.slices
+    assert (cohort.classes, listed(cohort)["label"].tolist()) == (("no", "yes"), ["yes"] * 4)
+    assert "part" not in listed(cohort)
     with pytest.raises(GepocError, match="no class named YES; it has cat, dog"):
         build_external(config.data, ("cat", "dog"), *rest)
 
@@ -242,16 +249,16 @@ def test_unlabelled_series_come_in_anatomical_order(tmp_path):
     write_ct(tmp_path / "volume", volume, PatientID="B", PerFrameFunctionalGroupsSequence=groups)
     write_ct(tmp_path / "not_asked_for")
 
-    rest = (configure(folder).data.preprocessing, tmp_path / "cache")
+    rest = (Preprocessing.of(configure(folder).data), tmp_path / "cache")
     cohort = build_unlabelled([tmp_path / "volume", folder, folder / "a"], *rest)
-    assert cohort.slices[["path", "frame", "instance"]].to_numpy().tolist() == [
+    assert listed(cohort)[["path", "frame", "instance"]].to_numpy().tolist() == [
         ["scans/b", 0, 3],
         ["scans/a", 0, 1],
         ["scans/c", 0, 2],
         ["volume", 1, 2],
         ["volume", 0, 1],
     ]
-    assert cohort.left_out == {"localizer": 1}
+    assert cohort.remarks.left_out == {"localizer": 1}
     with pytest.raises(GepocError, match="scout: localizer"):
         build_unlabelled([folder / "a", folder / "scout"], *rest)
     with pytest.raises(GepocError, match="No such file"):

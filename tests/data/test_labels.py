@@ -3,7 +3,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from gepoc import GepocError
-from tests.data.scans import build, noise, write_classes, write_ct
+from tests.data.scans import build, listed, noise, write_classes, write_ct
 
 PATIENTS = [(label, f"{label}{number}") for label in ("no", "yes") for number in range(3)]
 
@@ -49,7 +49,7 @@ def series(tmp_path):
 )
 def test_every_way_to_pick_slices_gives_the_same_cohort(root, header, row, others):
     rows = each_file(root, row)[::-1]
-    assert_frame_equal(build_from(root, header, rows, *others).slices, build(root).slices)
+    assert_frame_equal(listed(build_from(root, header, rows, *others)), listed(build(root)))
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_spellings_of_a_label_are_one_class(root, negatives, positives, classes)
     rows = [f"{p},{label}" for (_, p), label in zip(PATIENTS, negatives + positives, strict=True)]
     cohort = build_from(root, "patient,label", rows)
     assert cohort.classes == classes
-    assert cohort.slices["label"].tolist() == [classes[0]] * 6 + [classes[1]] * 6
+    assert listed(cohort)["label"].tolist() == [classes[0]] * 6 + [classes[1]] * 6
 
 
 @pytest.mark.parametrize("column", ["No_Hemorrhage", "isNormal"])
@@ -78,13 +78,13 @@ def test_an_inverted_column_needs_its_positive_named(root, column):
 def test_a_patient_column_is_text_and_replaces_the_tag(root):
     ids = ["007", "NA", "1e5", "null", "1.0", "=x"]
     rows = [f"{label}/{p},{id_},{label}" for (label, p), id_ in zip(PATIENTS, ids, strict=True)]
-    assert build_from(root, "path,patient,label", rows).slices["patient"].unique().tolist() == ids
+    assert listed(build_from(root, "path,patient,label", rows))["patient"].unique().tolist() == ids
 
 
 def test_accents_match_however_they_are_composed(root):
     write_ct(root / "e\u0301.dcm")
     cohort = build_from(root, "path,label", ["no,no", "yes,yes", "\u00e9.dcm,yes"])
-    assert len(cohort.slices) == 13
+    assert len(listed(cohort)) == 13
 
 
 def test_faulty_rows_are_all_given_by_number(root):
@@ -108,13 +108,13 @@ def test_faulty_rows_are_all_given_by_number(root):
 def test_slices_outside_a_range_are_left_out_unless_given_a_class(series, header, span):
     rows = [f"p{number},yes,{span}" for number in range(3)]
     cohort = build_from(series, f"patient,label,{header}", rows, "data.outside_range=no")
-    assert cohort.slices["label"].tolist() == ["no", "yes", "yes", "yes", "no", "no"] * 3
+    assert listed(cohort)["label"].tolist() == ["no", "yes", "yes", "yes", "no", "no"] * 3
 
     write_classes(series, classes=["q"])
     rows += [f"q{number},no," for number in range(3)]
     cohort = build_from(series, f"patient,label,{header}", rows)
-    assert cohort.slices["label"].value_counts().to_dict() == {"yes": 9, "no": 6}
-    assert cohort.left_out == {"outside the labelled range": 9}
+    assert listed(cohort)["label"].value_counts().to_dict() == {"yes": 9, "no": 6}
+    assert cohort.remarks.left_out == {"outside the labelled range": 9}
 
 
 @pytest.mark.parametrize(
@@ -140,30 +140,34 @@ def test_a_range_needs_one_series(series):
     with pytest.raises(GepocError, match="row 2: p0 has several series"):
         build_from(series, "patient,other,slices,label", rows)
     cohort = build_from(series, "patient,series,slices,label", rows, "data.outside_range=no")
-    assert cohort.slices["label"].tolist() == ["no", "yes"] * 3
-    assert cohort.left_out == {"not in the label table": 18}
-    assert "3 row(s) give a range that runs past" in cohort.warnings[0]
+    assert listed(cohort)["label"].tolist() == ["no", "yes"] * 3
+    assert cohort.remarks.left_out == {"not in the label table": 18}
+    assert "3 row(s) give a range that runs past" in cohort.remarks.warnings[0]
 
 
 def test_a_range_picks_frames_of_a_multi_frame_file(tmp_path):
     for name in "abc":
         write_ct(tmp_path / "data" / name, noise(name, (3, 16, 16)), PatientID=name)
     rows = [f"{name},3,yes" for name in "abc"]
-    slices = build_from(tmp_path / "data", "path,frame,label", rows, "data.outside_range=no").slices
+    slices = listed(
+        build_from(tmp_path / "data", "path,frame,label", rows, "data.outside_range=no")
+    )
     assert slices.loc[slices["label"] == "yes", "frame"].tolist() == [2, 2, 2]
     assert len(slices) == 9
 
 
 def test_a_range_column_that_is_not_recognised_is_pointed_out(root):
     rows = [f"{patient},1,{label}" for label, patient in PATIENTS]
-    (warning,) = build_from(root, "patient,Key images,label", rows).warnings
+    (warning,) = build_from(root, "patient,Key images,label", rows).remarks.warnings
     assert "key images are not used" in warning
 
 
 def test_a_damaged_file_matters_only_if_it_is_labelled(root):
     (root / "empty.dcm").touch()
     rows = ["no,no", "yes,yes"]
-    assert build_from(root, "path,label", rows).left_out == {"unreadable, and not labelled": 1}
+    assert build_from(root, "path,label", rows).remarks.left_out == {
+        "unreadable, and not labelled": 1
+    }
     with pytest.raises(GepocError, match=r"empty\.dcm: damaged"):
         build_from(root, "path,label", [*rows, "empty.dcm,no"])
 

@@ -11,10 +11,10 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 
 from gepoc import GepocError, read_ct
-from gepoc.config.data import Preprocessing
-from gepoc.data.cache import load_slices
+from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.assembly import build_unlabelled
-from tests.data.scans import build, configure, ct, item, noise, save, write_ct
+from gepoc.data.preprocessing import Preprocessing
+from tests.data.scans import build, configure, ct, item, listed, noise, save, write_ct
 
 TINY = Preprocessing(windows=[(40, 400)], size=8)
 SIGNED = np.random.default_rng(0).integers(-1000, 2000, (32, 32), "i2")
@@ -23,7 +23,7 @@ SIGNED = np.random.default_rng(0).integers(-1000, 2000, (32, 32), "i2")
 def model_input(path, windows=((40, 400),), size=16):
     cache = path.parent / ".cache"
     cohort = build_unlabelled([path], Preprocessing(windows=windows, size=size), cache)
-    return load_slices(cohort, cache)
+    return load_inputs(cohort, cache)
 
 
 def encapsulated(dataset, syntax, stream):
@@ -198,7 +198,7 @@ def test_every_transfer_syntax_gives_the_same_hu(tmp_path, syntax):
     plain = write_in_syntax(tmp_path / "b", uid.ExplicitVRLittleEndian)
     assert_array_equal(model_input(path), model_input(plain))
     assert (
-        len(build_unlabelled([path, plain], TINY, tmp_path / ".cache").slices["digest"].unique())
+        len(listed(build_unlabelled([path, plain], TINY, tmp_path / ".cache"))["digest"].unique())
         == 1
     )
 

@@ -4,8 +4,9 @@ import pytest
 
 from gepoc import GepocError, read_ct
 from gepoc.config.compose import load
-from gepoc.config.data import Preprocessing
 from gepoc.data.cohort.assembly import build_cohort, build_unlabelled
+from gepoc.data.preprocessing import Preprocessing
+from tests.data.scans import listed
 
 
 def build_example(name, real_data, *others):
@@ -22,12 +23,14 @@ def test_an_example_config_asks_for_its_root(name):
 def test_tcga_contrast(real_data):
     cohort = build_example("tcga_contrast", real_data)
     assert cohort.classes == ("no_contrast", "contrast")
-    assert (len(cohort.slices), cohort.slices["patient"].nunique()) == (94, 54)
-    assert (cohort.slices["label"] == "contrast").equals(cohort.slices["path"].str.contains("_1_"))
-    duplicates = cohort.left_out_files.query("same_as != ''")[["path", "same_as"]].to_numpy()
+    assert (len(listed(cohort)), listed(cohort)["patient"].nunique()) == (94, 54)
+    assert (listed(cohort)["label"] == "contrast").equals(
+        listed(cohort)["path"].str.contains("_1_")
+    )
+    duplicates = [(f.path, f.same_as) for f in cohort.remarks.left_out_files if f.same_as]
     pairs = sorted(sorted(int(path.split("_")[2]) for path in pair) for pair in duplicates)
     assert pairs == [[3, 6], [10, 13], [32, 34], [65, 66], [84, 85], [98, 99]]
-    assert "goes with the vendor" in cohort.warnings[0]
+    assert "goes with the vendor" in cohort.remarks.warnings[0]
 
 
 def test_tcga_hounsfield_units_are_pydicoms_apart_from_the_padding(real_data):
@@ -45,8 +48,8 @@ def test_tcga_hounsfield_units_are_pydicoms_apart_from_the_padding(real_data):
 def test_ct_ich(real_data):
     cohort = build_example("ct_ich", real_data, "data.pairs=124")
     assert cohort.classes == ("no_haemorrhage", "haemorrhage")
-    assert len(cohort.slices) + cohort.left_out["not drawn (data.pairs)"] == 2501
-    assert set(cohort.slices.groupby(["part", "label"]).size()) == {12, 13}
+    assert len(listed(cohort)) + cohort.remarks.left_out["not drawn (data.pairs)"] == 2501
+    assert set(listed(cohort).groupby(["part", "label"]).size()) == {12, 13}
     with pytest.raises(GepocError, match="haemorrhage 318, no_haemorrhage 2,183"):
         build_example("ct_ich", real_data, "data.pairs=3000")
 
@@ -54,7 +57,11 @@ def test_ct_ich(real_data):
 def test_unlabelled_series(real_data, tmp_path):
     settings = Preprocessing(windows=[(40, 400)], size=32)
     series = build_unlabelled([real_data / "abdomen_series"], settings, tmp_path)
-    assert series.slices["path"].tolist() == [f"1-{n:02d}.dcm" for n in range(93, 0, -1)]
+    assert listed(series)["path"].tolist() == [f"1-{n:02d}.dcm" for n in range(93, 0, -1)]
     mixed = build_unlabelled([real_data / "non_axial"], settings, tmp_path)
-    assert mixed.slices["path"].str.contains("_axial_").tolist() == [True]
-    assert [reason.split()[0] for reason in mixed.left_out] == ["coronal", "localizer", "sagittal"]
+    assert listed(mixed)["path"].str.contains("_axial_").tolist() == [True]
+    assert [reason.split()[0] for reason in mixed.remarks.left_out] == [
+        "coronal",
+        "localizer",
+        "sagittal",
+    ]

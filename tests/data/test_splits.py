@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,10 @@ from hypothesis import strategies as st
 
 from gepoc import GepocError
 from gepoc.config.data import SplitSettings
-from gepoc.data.cohort.cohort import HOLDOUT
-from gepoc.data.cohort.splits import assign_parts, audit
-from tests.data.scans import build, noise, write_classes, write_ct
+from gepoc.data.cohort.dealing import assign_parts, audit
+from gepoc.data.cohort.samples import Samples
+from gepoc.data.cohort.split import HOLDOUT
+from tests.data.scans import build, listed, noise, write_classes, write_ct
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,7 @@ def uneven(tmp_path_factory):
 
 @pytest.mark.parametrize("others", [[], ["cv.holdout=0.2"], ["cv.group_by=slice"]])
 def test_draws_are_nested_and_stratified_and_nobody_moves(uneven, others):
-    draws = [build(uneven, f"data.pairs={n}", *others).slices for n in (4, 13, 30, "null")]
+    draws = [listed(build(uneven, f"data.pairs={n}", *others)) for n in (4, 13, 30, "null")]
     for slices, pairs in zip(draws, (4, 13, 30), strict=False):
         assert slices["label"].value_counts().to_dict() == {"no": pairs, "yes": pairs}
         counts = pd.crosstab(slices["part"], slices["label"])
@@ -42,7 +44,7 @@ def test_draws_are_nested_and_stratified_and_nobody_moves(uneven, others):
 
 @pytest.mark.parametrize("group_by", ["patient", "slice"])
 def test_the_holdout_is_whole_patients(uneven, group_by):
-    slices = build(uneven, "cv.holdout=0.25", f"cv.group_by={group_by}").slices
+    slices = listed(build(uneven, "cv.holdout=0.25", f"cv.group_by={group_by}"))
     aside = slices["part"] == HOLDOUT
     assert aside.mean() == pytest.approx(0.25, abs=0.05)
     assert set(slices["patient"][aside]).isdisjoint(slices["patient"][~aside])
@@ -50,7 +52,7 @@ def test_the_holdout_is_whole_patients(uneven, group_by):
 
 def test_the_seed_decides_the_split_and_the_draw(uneven):
     def parts(seed):
-        slices = build(uneven, f"seed={seed}", "data.pairs=20").slices
+        slices = listed(build(uneven, f"seed={seed}", "data.pairs=20"))
         return {frozenset(paths) for _, paths in slices.groupby("part")["path"]}
 
     assert parts(0) == parts(0) != parts(1)
@@ -94,9 +96,9 @@ def test_two_ids_of_one_person_share_a_part(tmp_path, evidence):
         )
     for seed in range(3):
         cohort = build(root, "data.patient_folder=-1", f"seed={seed}")
-        theirs = cohort.slices[cohort.slices["patient"].isin(twins)]
+        theirs = listed(cohort)[listed(cohort)["patient"].isin(twins)]
         assert (theirs["patient"].nunique(), theirs["part"].nunique()) == (2, 1)
-        assert "counts as one patient" in cohort.warnings[0]
+        assert "counts as one patient" in cohort.remarks.warnings[0]
 
 
 def test_a_blank_slice_that_everyone_has_joins_nobody(root):
@@ -104,7 +106,7 @@ def test_a_blank_slice_that_everyone_has_joins_nobody(root):
         blank = np.zeros((16, 16), "u2")
         write_ct(root / f"no/blank{number}", blank, PatientID=f"no{number}")
     cohort = build(root)
-    assert (len(cohort.slices), cohort.slices["group"].nunique()) == (13, 6)
+    assert (len(listed(cohort)), listed(cohort)["person"].nunique()) == (13, 6)
 
 
 @given(
@@ -119,19 +121,21 @@ def test_every_part_has_both_classes_whenever_the_counts_allow(patients, folds, 
         for label, count in zip("ab", counts, strict=True)
         for _ in range(count)
     ]
-    slices = pd.DataFrame(rows, columns=["label", "group"])
+    slices = pd.DataFrame(rows, columns=["label", "person"])
+    samples = Samples.of_single_slices(slices["label"], slices["person"].astype(str))
     cv = SplitSettings(folds=folds, group_by="patient", holdout=0)
-    if slices.groupby("label")["group"].nunique().min() < folds:
+    if slices.groupby("label")["person"].nunique().min() < folds:
         with pytest.raises(GepocError, match="needs at least"):
-            assign_parts(slices, cv, seed)
+            assign_parts(samples, cv, seed)
     else:
-        slices["part"] = assign_parts(slices, cv, seed)
-        assert slices.groupby("group")["part"].nunique().max() == 1
+        slices["part"] = assign_parts(samples, cv, seed)
+        assert slices.groupby("person")["part"].nunique().max() == 1
         assert len(slices.groupby(["part", "label"])) == 2 * folds
 
 
 def test_the_audit_catches_a_patient_in_two_parts(root):
-    slices = build(root).slices
-    slices.loc[0, "part"] = (slices.loc[0, "part"] + 1) % 3
+    cohort, cv = build(root), SplitSettings(folds=3, group_by="patient", holdout=0)
+    parts = cohort.split.parts.copy()
+    parts[0] = (parts[0] + 1) % 3
     with pytest.raises(RuntimeError, match="in two parts"):
-        audit(slices, SplitSettings(folds=3, group_by="patient", holdout=0))
+        audit(replace(cohort.split, parts=parts), cohort.samples, cohort.slices, cv)

@@ -10,9 +10,9 @@ from gepoc.config.compose import parse, quoted
 from gepoc.data import conversion
 from gepoc.data.cohort.assembly import build_cohort
 from gepoc.data.cohort.cohort import Cohort
-from gepoc.data.cohort.pool import check_outside_data
 from gepoc.data.cohort.summary import describe
 from gepoc.data.demo import or_demo
+from gepoc.data.files import check_outside_data
 from gepoc.errors import GepocError
 from gepoc.io.tables import write_csv
 
@@ -39,7 +39,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     # A draw depends on the parts. Without one there is no need for enough patients to split.
     cohort = build_cohort(data, config.cv if data.pairs else None, config.seed, config.cache_dir)
     print(describe(cohort))
-    if cohort.slices["burned_in"].any() and not args.allow_burned_in:
+    if cohort.slices.burned_in.any() and not args.allow_burned_in:
         raise GepocError(
             "Burned-in text would be copied into the PNGs. Check the slices with `gepoc inspect`; "
             "if they show no patient details, add --allow-burned-in."

@@ -36,11 +36,12 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     from gepoc.report.run_report import write_run_report
     from gepoc.report.wording import metrics_table
     from gepoc.results.compute import write_results
+    from gepoc.results.ledger import Ledger
     from gepoc.training.device import keep_freed_memory
 
     keep_freed_memory()
     with layout.exclusive(run.folder):
         print(describe(evaluate(run, config, args.name, args.ids_are_reused)))
-        folds = run.folds()
-        results = write_results(run, folds)
-        print(f"\n{metrics_table(results)}\n\nReport: {write_run_report(run, folds, results)}")
+        ledger = Ledger(run)
+        results = write_results(ledger)
+        print(f"\n{metrics_table(results)}\n\nReport: {write_run_report(ledger, results)}")

@@ -5,14 +5,16 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from gepoc.config.compose import parse
-from gepoc.data.checks import MOST_EXAMPLES
+from gepoc.data.checks import MOST_EXAMPLES, LeftOut
 from gepoc.data.cohort.assembly import build_cohort
 from gepoc.data.cohort.cohort import Cohort
-from gepoc.data.cohort.pool import check_outside_data
 from gepoc.data.cohort.summary import describe
 from gepoc.data.contact_sheet import write_contact_sheet
 from gepoc.data.demo import or_demo
+from gepoc.data.files import check_outside_data
 from gepoc.io.tables import write_csv
 
 CONTACT_SHEET, SLICES, LEFT_OUT = "contact_sheet.png", "inspected_slices.csv", "left_out.csv"
@@ -31,16 +33,19 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     slices = cohort.splits_table()
     slices.insert(0, "number", slices.index + 1)
     write_csv(folder / SLICES, slices)
-    write_csv(folder / LEFT_OUT, cohort.left_out_files)
+    write_csv(
+        folder / LEFT_OUT,
+        pd.DataFrame(cohort.remarks.left_out_files, columns=LeftOut._fields, dtype=object),
+    )
     print(f"\nWhat the model will see: {folder / CONTACT_SHEET}")
     print(f"Every file: {SLICES} and {LEFT_OUT} beside it")
 
 
 def _print_duplicates(cohort: Cohort) -> None:
-    duplicates = cohort.left_out_files.query("same_as != ''")
-    if len(duplicates):
+    duplicates = [file for file in cohort.remarks.left_out_files if file.same_as]
+    if duplicates:
         print("\nDuplicates, counted once:")
-    for duplicate in duplicates.head(MOST_EXAMPLES).itertuples():
+    for duplicate in duplicates[:MOST_EXAMPLES]:
         print(f"  {duplicate.path} = {duplicate.same_as}")
     if len(duplicates) > MOST_EXAMPLES:
         print(f"  and {len(duplicates) - MOST_EXAMPLES:,} more, in {LEFT_OUT}")

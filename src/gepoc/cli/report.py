@@ -5,23 +5,24 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gepoc.store import layout
+from gepoc.store.study_record import find_runs
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a run, or a folder of runs")
     folder = parser.parse_args(argv).folder
-    runs = layout.find_runs(folder)
+    runs = find_runs(folder)
 
     if (folder / layout.MANIFEST).exists():
         from gepoc.report.run_report import write_run_report
         from gepoc.report.wording import answer
         from gepoc.results.compute import compute_results
+        from gepoc.results.ledger import Ledger
         from gepoc.store.run import Run
 
-        run = Run.open(folder)
-        folds = run.folds()
-        results = compute_results(run, folds)
-        write_run_report(run, folds, results)
+        ledger = Ledger(Run.open(folder))
+        results = compute_results(ledger)
+        write_run_report(ledger, results)
         print(answer(results))
     else:
         from gepoc.report.sweep_report import write_sweep_report

@@ -29,17 +29,6 @@ Label = Annotated[
 Whole = Annotated[int, Field(strict=True)]
 
 
-class Preprocessing(Settings):
-    """All that turns a decoded slice into the model's input."""
-
-    windows: tuple[Window, ...]
-    size: int
-
-    @property
-    def channels(self) -> int:
-        return len(self.windows)
-
-
 class Columns(Settings):
     """The label table's column for each role. None finds it by its usual names."""
 
@@ -105,16 +94,16 @@ class DataSettings(Settings):
             raise ValueError("columns, path_template and outside_range need a table: data.labels")
         return self
 
-    @property
-    def preprocessing(self) -> Preprocessing:
-        return Preprocessing(windows=self.window, size=self.size)
-
 
 class SplitSettings(Settings):
     # A fold tests on one part, validates on another and trains on the rest.
     folds: Annotated[Whole, Field(ge=3)]
     group_by: Literal["patient", "slice"]
     holdout: float = Field(ge=0, lt=1)
+
+    @property
+    def parts(self) -> int:
+        return self.folds + bool(self.holdout)
 
 
 def _resolve_window(window: Any) -> Window:

@@ -9,80 +9,81 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tqdm import tqdm
 
-from gepoc.config.data import Preprocessing
+from gepoc.data.files import Files
+from gepoc.data.preprocessing import PREPROCESSING_VERSION, Preprocessing, preprocess
 from gepoc.errors import GepocError
 from gepoc.io.array_cache import ArrayCache, Memo, allocate, stamp
 from gepoc.io.process_pool import ProcessPool
 
-# Workers import this module, and start sooner without pandas.
+# The pool's processes import this module, and start sooner without pandas.
 if TYPE_CHECKING:
-    import pandas as pd
-
     from gepoc.data.cohort.cohort import Cohort
+    from gepoc.data.cohort.slices import Slices
+
+Key = tuple[str, int]  # a path and a frame
 
 
 class Decoder:
     """Decodes slices into the cache, and learns their digests on the way."""
 
     def __init__(
-        self, root: Path, preprocessing: Preprocessing, cache_dir: Path, workers: ProcessPool
+        self, files: Files, preprocessing: Preprocessing, cache_dir: Path, processes: ProcessPool
     ) -> None:
-        self._root, self._cache_dir, self._workers = root, cache_dir, workers
+        self._files, self._cache_dir, self._processes = files, cache_dir, processes
+        self._offsets = {entry.path: entry.header.offset for entry in files.entries}
         self._decode_file = partial(
-            _decode_file, root, preprocessing, ArrayCache(cache_dir / "slices")
+            _decode_file, files.root, preprocessing, _slice_cache(cache_dir)
         )
         # What fails can depend on the channels, so that digests are remembered for each.
         self._subject = f"digests {preprocessing.channels}"
         # Why each file that could not be decoded failed, by path.
         self.failures: dict[str, str] = {}
 
-    def digests(self, slices: "pd.DataFrame") -> list[str]:
-        """A digest for each row of `path`, `frame` and `stamp`; empty where decoding failed."""
-        keys = list(zip(slices["path"].tolist(), slices["frame"].tolist(), strict=True))
-        stamps = dict(zip(keys, slices["stamp"].tolist(), strict=True))
-        with Memo(self._cache_dir, self._root, self._subject) as memo:
-            known = {key: memo.get(f"{key[1]} {key[0]}", stamps[key]) for key in keys}
-            for key, digest in self.decode(slices[[not known[key] for key in keys]]):
-                known[key] = digest
-                if self._is_unchanged(key[0], stamps[key]):
-                    memo.put(f"{key[1]} {key[0]}", stamps[key], digest)
-        return [known[key] or "" for key in keys]
+    def digests(self, slices: "Slices") -> list[str | None]:
+        """None where decoding failed."""
+        keys, stamps = _keys(slices), self._files.stamps
+        with Memo(self._cache_dir, self._files.root, self._subject, PREPROCESSING_VERSION) as memo:
+            known = {key: memo.get(f"{key[1]} {key[0]}", stamps[key[0]]) for key in keys}
+            for (path, frame), digest in self.decode([key for key in keys if not known[key]]):
+                known[path, frame] = digest
+                if self._is_unchanged(path):
+                    memo.put(f"{frame} {path}", stamps[path], digest)
+        return [known[key] for key in keys]
 
-    def decode(self, slices: "pd.DataFrame") -> Iterator[tuple[tuple[str, int], str]]:
-        """Decode each (path, frame), reading every file once, and yield it with its digest."""
+    def decode(self, keys: list[Key]) -> Iterator[tuple[Key, str]]:
+        """Decode each, reading every file once, and yield it with its digest."""
         by_file: dict[str, list[int]] = {}
-        for path, frame in sorted(zip(slices["path"], slices["frame"], strict=True)):
+        for path, frame in sorted(keys):
             by_file.setdefault(path, []).append(frame)
-        offsets = dict(zip(slices["path"], slices.get("pixel_tags_at", ()), strict=False))
-        tasks = [(path, frames, offsets.get(path, 0)) for path, frames in by_file.items()]
-        results = self._workers.map(self._decode_file, tasks, "Decoding")
+        tasks = [(path, frames, self._offsets.get(path, 0)) for path, frames in by_file.items()]
+        results = self._processes.map(self._decode_file, tasks, "Decoding")
         for (path, frames, _), result in zip(tasks, results, strict=True):
             if isinstance(result, str):
                 self.failures[path] = result
             else:
                 yield from zip([(path, frame) for frame in frames], result, strict=True)
 
-    def _is_unchanged(self, path: str, known_stamp: str) -> bool:
+    def _is_unchanged(self, path: str) -> bool:
         with suppress(OSError):
-            return stamp((self._root / path).stat()) == known_stamp
+            return stamp((self._files.root / path).stat()) == self._files.stamps[path]
         return False
 
 
-def load_slices(cohort: "Cohort", cache_dir: Path) -> np.ndarray:
-    """The model's inputs in row order: uint16 (slices, channels, size, size).
+def load_inputs(cohort: "Cohort", cache_dir: Path) -> np.ndarray:
+    """The model's input for each sample: uint16 (samples, channels, size, size).
 
-    Missing or damaged entries are decoded again. A memory map if it would not fit in RAM.
+    A sample's slices follow one another as channels. Missing or damaged entries are decoded again.
+    A memory map if it would not fit in RAM.
     """
-    cache_dir, settings, slices = Path(cache_dir), cohort.preprocessing, cohort.slices
-    cache = ArrayCache(cache_dir / "slices")
+    settings, slices = cohort.preprocessing, cohort.slices[cohort.samples.members()[1]]
+    cache = _slice_cache(cache_dir)
     shape = (len(slices), settings.channels, settings.size, settings.size)
     inputs = allocate(shape, np.uint16, cache_dir)
-    digests = slices["digest"].tolist()
 
     def fill(rows: list[int]) -> list[int]:
         missing = []
         for row in tqdm(rows, "Loading", leave=False, unit="slice", disable=None, delay=1):
-            entry = cache.get(_key(digests[row], settings))
+            entry = cache.get(_entry_name(slices.digest[row], settings))
             if entry is None:
                 missing.append(row)
             else:
@@ -90,22 +91,30 @@ def load_slices(cohort: "Cohort", cache_dir: Path) -> np.ndarray:
         return missing
 
     if missing := fill(list(range(len(slices)))):
-        with ProcessPool() as workers:
-            decoder = Decoder(cohort.root, settings, cache_dir, workers)
-            list(decoder.decode(slices.iloc[missing]))
+        with ProcessPool() as processes:
+            decoder = Decoder(Files(cohort.root, [], {}), settings, cache_dir, processes)
+            list(decoder.decode(_keys(slices[missing])))
         # A file that has changed went into the cache under another digest.
         if missing := fill(missing):
             lines = [
                 f"  {path}: {decoder.failures.get(path, 'it holds another image now')}"
-                for path in slices["path"].iloc[missing].unique()
+                for path in dict.fromkeys(slices.path[missing])
             ]
             raise GepocError(
                 f"Files in {cohort.root} have changed since they were checked:\n" + "\n".join(lines)
             )
-    return inputs
+    return inputs.reshape(len(cohort.samples), -1, settings.size, settings.size)
 
 
-def _key(digest: str, preprocessing: Preprocessing) -> str:
+def _slice_cache(cache_dir: Path) -> ArrayCache:
+    return ArrayCache(cache_dir / "slices", PREPROCESSING_VERSION)
+
+
+def _keys(slices: "Slices") -> list[Key]:
+    return list(zip(slices.path.tolist(), slices.frame.tolist(), strict=True))
+
+
+def _entry_name(digest: str, preprocessing: Preprocessing) -> str:
     return f"{digest} {preprocessing.size} {preprocessing.windows}"
 
 
@@ -115,14 +124,13 @@ def _decode_file(
     """The frames' digests, or what is wrong with the file."""
     # Imported here, so that a start with everything cached never loads pydicom.
     from gepoc.data.formats.registry import read_frames
-    from gepoc.data.preprocessing import preprocess
 
-    path, frames, pixel_tags_at = task
+    path, frames, offset = task
     digests = []
     try:
-        for frame in read_frames(root / path, frames, pixel_tags_at):
+        for frame in read_frames(root / path, frames, offset):
             digests.append(frame.digest())
-            cache.put(_key(digests[-1], preprocessing), preprocess(frame, preprocessing))
+            cache.put(_entry_name(digests[-1], preprocessing), preprocess(frame, preprocessing))
     except GepocError as error:
         return str(error)
     return digests

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -11,13 +12,29 @@ from gepoc.errors import GepocError
 MOST_EXAMPLES = 20
 
 
+class LeftOut(NamedTuple):
+    path: str
+    reason: str
+    same_as: str
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What the checks have to say of a cohort that passed them."""
+
+    # These two go into reports, so they name no patient, UID or path.
+    left_out: dict[str, int]
+    warnings: tuple[str, ...]
+    # For the user's eyes only, and not stored with a run.
+    left_out_files: tuple[LeftOut, ...] = ()
+
+
 class Checks:
     def __init__(self) -> None:
         self.problems: list[str] = []
-        # Warnings and reasons go into reports, so they name no patient, UID or path.
         self.warnings: list[str] = []
         self.left_out: Counter[str] = Counter()
-        self._left_out_files: list[tuple[str, str, str]] = []
+        self._left_out_files: list[LeftOut] = []
         self._bad_files: dict[str, str] = {}
 
     def problem(self, sentence: str, examples: Iterable[str] | None = None) -> None:
@@ -32,11 +49,9 @@ class Checks:
     def bad_files(self, problems: Mapping[str, str]) -> None:
         self._bad_files.update(problems)
 
-    def leave_out(self, slices: pd.DataFrame) -> None:
-        """Count rows of `path` and `reason`, which may say what they are the `same_as`."""
-        details = slices.reindex(columns=["path", "reason", "same_as"], fill_value="")
-        self._left_out_files += details.itertuples(index=False, name=None)
-        self.left_out.update(slices["reason"].tolist())
+    def leave_out(self, path: str, reason: str, same_as: str = "") -> None:
+        self._left_out_files.append(LeftOut(path, reason, same_as))
+        self.left_out[reason] += 1
 
     @property
     def failed(self) -> bool:
@@ -52,14 +67,9 @@ class Checks:
         if problems:
             raise GepocError(problems[0])
 
-    def for_cohort(self) -> dict[str, Any]:
-        return {
-            "left_out": dict(sorted((+self.left_out).items())),
-            "warnings": tuple(self.warnings),
-            "left_out_files": pd.DataFrame(
-                sorted(self._left_out_files), columns=["path", "reason", "same_as"], dtype=object
-            ),
-        }
+    def remarks(self) -> Remarks:
+        left_out = dict(sorted((+self.left_out).items()))
+        return Remarks(left_out, tuple(self.warnings), tuple(sorted(self._left_out_files)))
 
 
 def listing(counts: Mapping[Any, int] | pd.Series) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gepoc.data.cache import load_slices
+from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.cohort import Cohort
 from gepoc.io.files import atomic
 
@@ -21,17 +21,17 @@ def write_contact_sheet(path: Path, cohort: Cohort, cache_dir: Path) -> None:
     """Captions are the slices' numbers, from 1. Three windows are red, green, blue."""
     size = cohort.preprocessing.size
     cell_width, cell_height = max(size, 48) + GAP, size + CAPTION_HEIGHT + GAP
-    samples = {name: _spread(cohort.slices["label"].to_numpy() == name) for name in cohort.classes}
+    shown = {name: _spread(cohort.samples.label == name) for name in cohort.classes}
     heights = [
         2 * CAPTION_HEIGHT + math.ceil(len(rows) / TILES_ACROSS) * cell_height
-        for rows in samples.values()
+        for rows in shown.values()
     ]
     sheet = Image.new("RGB", (GAP + TILES_ACROSS * cell_width, sum(heights)), "white")
     pen, top = ImageDraw.Draw(sheet), 0
-    for (name, rows), height in zip(samples.items(), heights, strict=True):
-        title = f"{name}: {len(rows)} of {(cohort.slices['label'] == name).sum():,} slices"
+    for (name, rows), height in zip(shown.items(), heights, strict=True):
+        title = f"{name}: {len(rows)} of {(cohort.samples.label == name).sum():,} slices"
         pen.text((GAP, top + 2 * GAP), title, "black", ImageFont.load_default(CAPTION_HEIGHT))
-        inputs = load_slices(replace(cohort, slices=cohort.slices.iloc[rows]), cache_dir)
+        inputs = load_inputs(replace(cohort, samples=cohort.samples[rows]), cache_dir)
         for position, (row, image) in enumerate(zip(rows, inputs, strict=True)):
             down, across = divmod(position, TILES_ACROSS)
             x, y = GAP + across * cell_width, top + 2 * CAPTION_HEIGHT + down * cell_height

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from gepoc.data.cache import load_slices
+from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.cohort import Cohort
 from gepoc.errors import GepocError
 from gepoc.io.files import PARTIAL_SUFFIX
@@ -27,15 +27,15 @@ def check_is_empty(folder: Path) -> None:
 
 def convert(cohort: Cohort, folder: Path, cache_dir: Path) -> pd.DataFrame:
     """Fill the empty `folder`. Returns, but does not write, the key from each PNG to its source."""
-    slices, inputs = cohort.slices, load_slices(cohort, cache_dir)
-    names = [f"{number:07d}.png" for number in range(1, len(slices) + 1)]
-    # By group, since the tags that tie two ids to one person do not come along.
-    pseudonyms = slices["group"].map(lambda group: f"P{group + 1:05d}")
+    samples, sources, inputs = cohort.samples, cohort.table(), load_inputs(cohort, cache_dir)
+    names = [f"{number:07d}.png" for number in range(1, len(samples) + 1)]
+    # By person, since the tags that tie two ids to one do not come along.
+    pseudonyms = [f"P{person + 1:05d}" for person in samples.person]
     table = pd.DataFrame(
         {
             "path": [f"{IMAGES}/{name}" for name in names],
-            "patient": pseudonyms.where(slices["patient"] != "", ""),
-            "label": slices["label"],
+            "patient": np.where(samples.has_patient, pseudonyms, ""),
+            "label": sources["label"],
         }
     )
 
@@ -54,5 +54,5 @@ def convert(cohort: Cohort, folder: Path, cache_dir: Path) -> pd.DataFrame:
     unfinished.rename(folder / IMAGES)
     write_csv(folder / LABELS, table)
     return table.assign(
-        source=slices["path"], source_frame=slices["frame"] + 1, source_patient=slices["patient"]
+        source=sources["path"], source_frame=sources["frame"], source_patient=sources["patient"]
     )

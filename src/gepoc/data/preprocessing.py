@@ -1,18 +1,39 @@
 """Turns a decoded slice into the model's input: window, resize, pad."""
 
+from typing import Self
+
 import numpy as np
 from PIL import Image
 
-from gepoc.config.data import Preprocessing, Window
-from gepoc.data.formats.reader import AIR_HU, WHITE, Frame
+from gepoc.config.base import Settings
+from gepoc.config.data import DataSettings, Window
+from gepoc.data.formats.reader import AIR_HU, WHITE, Frame, Units
 from gepoc.errors import GepocError
+
+# Raise it whenever decoding or preprocessing gives other inputs. It is part of a run's identity.
+PREPROCESSING_VERSION = 2
+
+
+class Preprocessing(Settings):
+    """All that turns a decoded slice into the model's input."""
+
+    windows: tuple[Window, ...]
+    size: int
+
+    @classmethod
+    def of(cls, data: DataSettings) -> Self:
+        return cls(windows=data.window, size=data.size)
+
+    @property
+    def channels(self) -> int:
+        return len(self.windows)
 
 
 def preprocess(frame: Frame, settings: Preprocessing) -> np.ndarray:
     """uint16 (channels, size, size), from 0 to 65535 across each window."""
     result = np.empty((settings.channels, settings.size, settings.size), np.uint16)
     for channel, window in enumerate(settings.windows):
-        if frame.in_hounsfield_units:
+        if frame.units == Units.HOUNSFIELD:
             image = _apply(window, frame.pixels)
             background = _apply(window, np.array([AIR_HU], np.float32))[0]
         else:

@@ -4,17 +4,21 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from gepoc.config.schema import Config
-from gepoc.data.cache import load_slices
+from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.assembly import build_external
 from gepoc.data.cohort.cohort import Cohort
+from gepoc.data.cohort.columns import objects
 from gepoc.data.cohort.patients import id_spelling
 from gepoc.errors import GepocError
 from gepoc.inference.final_model import input_warnings, members, score
 from gepoc.io.files import digest
 from gepoc.io.tables import write_csv
-from gepoc.results.predictions import LabelledPredictions
+from gepoc.results.predictions import LabelledPredictions, patient_score
 from gepoc.store import layout
+from gepoc.store.results import ExternalTest
 from gepoc.store.run import Run
 
 EXAMPLES = 3
@@ -29,33 +33,42 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
     cohort = build_external(data, own.classes, own.preprocessing, config.seed, config.cache_dir)
     _refuse_overlap(own, cohort, ids_are_reused)
     path = run.folder / layout.EXTERNAL / f"{name}.json"
-    images = digest(sorted(cohort.slices["digest"]))
+    images = digest(sorted(cohort.slices.digest))
     _refuse_overwriting(path, images)
 
-    probabilities = score(run, load_slices(cohort, config.cache_dir), config.device)
-    scored = LabelledPredictions(own.classes, cohort.slices, probabilities)
-    write_csv(path.with_suffix(".csv"), scored.table(["path", "patient", "label"]))
+    probabilities = score(run, load_inputs(cohort, config.cache_dir), config.device)
+    tested = LabelledPredictions(cohort, np.arange(len(cohort.samples)), probabilities)
+    write_csv(path.with_suffix(".csv"), tested.table(["path", "patient", "label"]))
     warnings = input_warnings(run, cohort)
     if ids_are_reused:
         warnings.append(
             "Patient ids shared with the run's cohort were declared to be other people."
         )
-    if (cohort.slices["patient"] == "").any() or (own.slices["patient"] == "").any():
+    if not (cohort.samples.has_patient.all() and own.samples.has_patient.all()):
         warnings.append("Patients are unknown, so only the images were checked for overlap.")
-    about = {
-        "members": final_model,
-        "patient_score": run.patient_score,
-        "images": images,
-        "warnings": warnings,
-    }
-    layout.write_stored(path, scored.metrics(run.config.seed, run.patient_score) | about)
-    return replace(cohort, warnings=tuple(warnings))
+    ExternalTest(
+        **dict(tested.figures(run)),
+        members=final_model,
+        patient_score=patient_score(run),
+        images=images,
+        warnings=warnings,
+    ).write(path)
+    return replace(cohort, remarks=replace(cohort.remarks, warnings=tuple(warnings)))
+
+
+def _among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """What is unknown matches nothing."""
+    others = set(known) - {None}
+    return np.array([value in others for value in values], bool)
+
+
+def _spellings(ids: np.ndarray) -> np.ndarray:
+    return objects(name and id_spelling(name) for name in ids)
 
 
 def _refuse_overlap(own: Cohort, external: Cohort, ids_are_reused: bool) -> None:
-    ours, theirs = own.slices, external.slices
-    same_uid = theirs["uid"].isin(ours["uid"]) & (theirs["uid"] != "")
-    images = theirs["path"][theirs["digest"].isin(ours["digest"]) | same_uid]
+    ours, theirs, samples = own.slices, external.slices, external.samples
+    images = theirs.path[_among(theirs.digest, ours.digest) | _among(theirs.uid, ours.uid)]
     if len(images):
         raise GepocError(
             f"{len(images)} external images are in the run's own cohort, such as "
@@ -63,11 +76,10 @@ def _refuse_overlap(own: Cohort, external: Cohort, ids_are_reused: bool) -> None
         )
 
     # The files' own PatientID too: the run may have taken its ids from folders or a table.
-    known = set(map(id_spelling, {*ours["patient"], *ours["tag_patient"]})) - {""}
-    same_person = theirs["study"].isin(set(ours["study"]) - {""})
-    for column in ("patient", "tag_patient"):
-        same_person |= theirs[column].map(id_spelling).isin(known)
-    shared = sorted(set(theirs["patient"][same_person]))
+    known = _spellings(np.concatenate([own.samples.patient, ours.patient_id]))
+    by_tags = _among(theirs.study, ours.study) | _among(_spellings(theirs.patient_id), known)
+    same_person = samples.any_slice(by_tags) | _among(_spellings(samples.patient), known)
+    shared = sorted(set(external.table()["patient"][same_person]))
     if shared and not ids_are_reused:
         raise GepocError(
             f"{len(shared)} external patients are in the run's own cohort, by id or study, such as "
@@ -77,5 +89,5 @@ def _refuse_overlap(own: Cohort, external: Cohort, ids_are_reused: bool) -> None
 
 
 def _refuse_overwriting(path: Path, images: str) -> None:
-    if path.exists() and layout.read_stored(path)["images"] != images:
+    if path.exists() and ExternalTest.read(path).images != images:
         raise GepocError(f"the run has another external set called {path.stem}. Choose a --name")

@@ -8,9 +8,11 @@ from safetensors.torch import load_file
 from tqdm import tqdm
 
 from gepoc.data.cohort.cohort import Cohort
+from gepoc.data.preprocessing import PREPROCESSING_VERSION
 from gepoc.errors import GepocError
 from gepoc.models.network import Network, to_probabilities
 from gepoc.models.tensors import Tensors, copy_into
+from gepoc.results.ledger import Ledger
 from gepoc.store import layout
 from gepoc.store.fold_record import WEIGHTS, FoldRecord
 from gepoc.store.run import Run
@@ -19,7 +21,7 @@ from gepoc.training.inputs import Inputs
 
 
 def members(run: Run) -> list[FoldRecord]:
-    if found := run.final_model(run.folds()):
+    if found := Ledger(run).final_model():
         return found
     raise GepocError(f"{run.folder} is unfinished. Run its train command again first")
 
@@ -51,13 +53,19 @@ def score(run: Run, slices: np.ndarray, device_name: str) -> np.ndarray:
 
 
 def input_warnings(run: Run, cohort: Cohort) -> list[str]:
-    """The cohort's own, and whether the run's model may never have seen such a grey scale."""
-    trained_on, given = (set(each.is_dicom) for each in (run.cohort, cohort))
-    mismatch = (
-        "DICOM and pictures meet here: the model was trained on one and is given the other. The "
-        "scores hold only if the pictures were saved in the run's data.window."
-    )
-    return [*cohort.warnings, *([mismatch] if given - trained_on else [])]
+    """The cohort's own, and whether the run's model may never have seen such inputs."""
+    warnings = list(cohort.remarks.warnings)
+    if set(cohort.slices.units) - set(run.cohort.slices.units):
+        warnings.append(
+            "DICOM and pictures meet here: the model was trained on one and is given the other. "
+            "The scores hold only if the pictures were saved in the run's data.window."
+        )
+    if run.identity.preprocessing != PREPROCESSING_VERSION:
+        warnings.append(
+            f"The model was trained with version {run.identity.preprocessing} of gepoc's "
+            f"preprocessing, and is given version {PREPROCESSING_VERSION}. Its scores may differ."
+        )
+    return warnings
 
 
 def _load(live: Tensors, path: Path) -> None:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 
-from gepoc.data.cache import load_slices
+from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.assembly import build_unlabelled
-from gepoc.data.cohort.cohort import patient_numbers
 from gepoc.inference.final_model import input_warnings, members, score
 from gepoc.metrics.patients import patient_probabilities
-from gepoc.results.predictions import LabelledPredictions, prediction_columns
+from gepoc.results.predictions import patient_score, prediction_columns, scores_table
 from gepoc.store.run import Run
 
 
@@ -38,27 +38,27 @@ def predict(
             Path(scratch),
             plane=stored.config.data.plane,
         )
-        probabilities = score(stored, load_slices(cohort, Path(scratch)), device)
-    scored = LabelledPredictions(stored.cohort.classes, cohort.slices, probabilities)
-    warnings = input_warnings(stored, cohort)
-    if seen := int(cohort.slices["digest"].isin(stored.cohort.slices["digest"]).sum()):
+        probabilities = score(stored, load_inputs(cohort, Path(scratch)), device)
+    warnings, samples = input_warnings(stored, cohort), cohort.table()
+    if seen := pd.Index(cohort.slices.digest).isin(stored.cohort.slices.digest).sum():
         warnings.append(f"{seen} of these slices are in the run's own cohort.")
-    slices = scored.table(["path", "patient", "series", "instance"])
-    patients = _summarise(scored, slices["prediction"], stored.patient_score)
-    return Predictions(slices, patients, cohort.left_out, tuple(warnings))
-
-
-def _summarise(
-    scored: LabelledPredictions, predictions: pd.Series, patient_score: str
-) -> pd.DataFrame:
+    columns = ["path", "patient", "series", "instance"]
+    slices = scores_table(samples, columns, stored.cohort.classes, probabilities)
     # Slices of no known patient are never pooled: they may be of different people.
-    numbers, _ = pd.factorize(patient_numbers(scored.slices))
-    summary = scored.slices.groupby(numbers).agg(
+    people, _ = pd.factorize(cohort.samples.person)
+    patients = _by_patient(stored, slices, probabilities, people)
+    return Predictions(slices, patients, cohort.remarks.left_out, tuple(warnings))
+
+
+def _by_patient(
+    run: Run, slices: pd.DataFrame, probabilities: np.ndarray, people: np.ndarray
+) -> pd.DataFrame:
+    summary = slices.groupby(people).agg(
         patient=("patient", "first"), first_path=("path", "first"), slices=("path", "size")
     )
-    combined = patient_probabilities(scored.probabilities, numbers, patient_score)
-    summary = summary.join(prediction_columns(scored.classes, combined))
-    for name, probabilities in zip(scored.classes, scored.probabilities.T, strict=True):
-        summary[f"slices_{name}"] = (predictions == name).groupby(numbers).sum()
-        summary[f"highest_{name}"] = pd.Series(probabilities).groupby(numbers).max()
+    combined = patient_probabilities(probabilities, people, patient_score(run))
+    summary = summary.join(prediction_columns(run.cohort.classes, combined))
+    for name, of_class in zip(run.cohort.classes, probabilities.T, strict=True):
+        summary[f"slices_{name}"] = (slices["prediction"] == name).groupby(people).sum()
+        summary[f"highest_{name}"] = pd.Series(of_class).groupby(people).max()
     return summary

@@ -16,8 +16,6 @@ from numpy.typing import DTypeLike
 
 from gepoc.io.files import atomic, digest
 
-# Part of every key. Raise it whenever reading or preprocessing gives other results.
-CACHE_VERSION = 2
 SAVE_EVERY_SECONDS = 60
 
 
@@ -31,10 +29,13 @@ def private_folder(folder: Path) -> Path:
 
 
 class ArrayCache:
-    """Arrays by key. It needs no locks: entries appear by rename and are checked when read."""
+    """Arrays by key. It needs no locks: entries appear by rename and are checked when read.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = private_folder(Path(folder))
+    `version` is that of the code which makes the entries, and is part of every key.
+    """
+
+    def __init__(self, folder: Path, version: int) -> None:
+        self.folder, self._version = private_folder(Path(folder)), version
 
     def get(self, key: str) -> np.ndarray | None:
         """None if the entry is missing or damaged."""
@@ -54,7 +55,7 @@ class ArrayCache:
             scratch.write_bytes(content.getbuffer())
 
     def _path(self, key: str) -> Path:
-        name = digest([CACHE_VERSION, key])
+        name = digest([self._version, key])
         return self.folder / f"{name[:2]}/{name}"
 
 
@@ -73,8 +74,8 @@ class Memo:
     Of two jobs that save at the same moment one may lose its entries, which costs only time.
     """
 
-    def __init__(self, cache_dir: Path, root: Path, subject: str) -> None:
-        self._cache = ArrayCache(cache_dir / "index")
+    def __init__(self, cache_dir: Path, root: Path, subject: str, version: int) -> None:
+        self._cache = ArrayCache(cache_dir / "index", version)
         self._key = ascii((subject, str(root)))
         self._known = self._load()
         self._new: dict[str, list[Any]] = {}

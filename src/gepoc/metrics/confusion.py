@@ -20,20 +20,20 @@ def _positive_patients(cases: Cases) -> int:
 
 ACCURACY = Metric(
     "accuracy",
-    "Accuracy",
+    "accuracy",
     lambda counts: counts.hits.sum(1) / counts.total,
     undefined_when="there are no cases",
 )
 SENSITIVITY = Metric(
     "sensitivity",
-    "Sensitivity",
+    "sensitivity",
     lambda counts: counts.averaged(_recall(counts)),
     undefined_when="a class has no cases",
     patients=_positive_patients,
 )
 SPECIFICITY = Metric(
     "specificity",
-    "Specificity",
+    "specificity",
     _specificity,
     undefined_when="a class has no cases",
     patients=lambda cases: (
@@ -42,7 +42,7 @@ SPECIFICITY = Metric(
 )
 PRECISION = Metric(
     "precision",
-    "Precision",
+    "precision",
     lambda counts: counts.averaged(counts.hits / counts.called),
     undefined_when="a class was never predicted",
     patients=lambda cases: cases.patients_called[cases.scored_classes].min(),
@@ -56,7 +56,7 @@ F1 = Metric(
 )
 BALANCED_ACCURACY = Metric(
     "balanced_accuracy",
-    "Balanced accuracy",
+    "balanced accuracy",
     lambda counts: _recall(counts).mean(1),
     undefined_when="a class has no cases",
     patients=patients_of_rarest_class,

@@ -47,7 +47,7 @@ class Resamples:
 @dataclass(frozen=True)
 class Metric:
     name: str  # its key in results.json
-    title: str
+    noun: str  # as a sentence has it
     # A value for each weighting; NaN where it is undefined, for the reason given.
     compute: Callable[[Resamples], np.ndarray]
     undefined_when: str
@@ -56,6 +56,10 @@ class Metric:
     # It runs from 0 to this.
     ceiling: Callable[[Cases], int] = lambda _: 1
     in_percent: bool = True
+
+    @property
+    def title(self) -> str:
+        return self.noun[0].upper() + self.noun[1:]
 
 
 def patients_of_rarest_class(cases: Cases) -> int:

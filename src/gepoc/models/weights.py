@@ -3,7 +3,6 @@
 import http.client
 import pickle
 import socket
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,10 @@ from torch import Tensor
 
 from gepoc.config.training import ModelSettings
 from gepoc.errors import GepocError
+from gepoc.io.files import digest
 from gepoc.models.backbones import timm_backbone
 from gepoc.models.network import Network
+from gepoc.models.starting_weights import StartingWeights
 from gepoc.models.tensors import copy_into, tensor_digest
 
 DOWNLOAD_TIMEOUT_SECONDS = 30
@@ -25,15 +26,6 @@ TIMM_TARGET = f"{timm_backbone.__module__}.{timm_backbone.__name__}"
 
 class WeightsUnreachable(GepocError):
     """The pretrained weights are neither cached nor downloadable."""
-
-
-@dataclass(frozen=True)
-class StartingWeights:
-    source: str  # imagenet, file or none
-    digest: str
-    loaded: list[str]
-    random: list[str]
-    frozen: list[str]
 
 
 def load_starting_weights(network: Network, model: ModelSettings) -> StartingWeights:
@@ -64,6 +56,15 @@ def load_starting_weights(network: Network, model: ModelSettings) -> StartingWei
     random = [layer for layer in layers if layer in incomplete]
     frozen = list(dict.fromkeys(map(_layer, network.state(frozen=True))))
     return StartingWeights(source, tensor_digest(fitting), loaded, random, frozen)
+
+
+def fingerprints(network: Network, weights: StartingWeights) -> dict[str, str]:
+    """What a run's identity holds of its untrained network."""
+    shapes = {name: list(tensor.shape) for name, tensor in network.backbone.state_dict().items()}
+    return {
+        "layers": digest(shapes),
+        "starting weights": digest([weights.digest, tensor_digest(network.state(frozen=True))]),
+    }
 
 
 def _layer(tensor_name: str) -> str:

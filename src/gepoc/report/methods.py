@@ -1,8 +1,10 @@
 """A methods paragraph, filled in from what a run really did."""
 
-from gepoc.data.cohort.cohort import HOLDOUT, count_patients
+from gepoc.data.cohort.split import HOLDOUT
 from gepoc.metrics.bootstrap import RESAMPLES
-from gepoc.report.wording import Results, percent
+from gepoc.metrics.registry import METRICS
+from gepoc.report.formatting import percent
+from gepoc.store.results import Results
 from gepoc.store.run import Run
 
 MODEL_NAMES = {"alexnet": "AlexNet (torchvision)", "small_cnn": "A small convolutional network"}
@@ -14,27 +16,26 @@ def methods_paragraph(run: Run, results: Results) -> str:
 
 
 def _data(run: Run, results: Results) -> str:
-    slices, preprocessing = run.cohort.slices, run.cohort.preprocessing
-    counts = ", ".join(f"{(slices['label'] == name).sum()} {name}" for name in run.cohort.classes)
-    patients = count_patients(slices)
+    samples, preprocessing = run.cohort.samples, run.cohort.preprocessing
+    counts = ", ".join(f"{(samples.label == name).sum()} {name}" for name in run.cohort.classes)
+    patients = samples.patient_count
     text = (
-        f"We used {len(slices)} {'synthetic ' if run.is_synthetic else ''}CT slices ({counts})"
+        f"We used {len(samples)} {'synthetic ' if run.is_synthetic else ''}CT slices ({counts})"
         f"{f' of {patients} patients' if patients else ''}"
         f"{', drawn at random from each class' if run.config.data.pairs else ''}. "
     )
-    is_dicom = run.cohort.is_dicom
-    if is_dicom.any():
+    is_ct = run.cohort.slices.is_ct
+    if is_ct.any():
         windows = ", ".join(f"{level:g}/{width:g}" for level, width in preprocessing.windows)
         text += f"DICOM slices were windowed in Hounsfield units (level/width {windows}). "
-    if not is_dicom.all():
+    if not is_ct.all():
         text += "Slices stored as pictures kept their own grey scale. "
     return text + f"All were resized to {preprocessing.size} x {preprocessing.size} pixels."
 
 
 def _splits(run: Run, results: Results) -> str:
-    cv, slices = run.config.cv, run.cohort.slices
-    held = slices[slices["part"] == HOLDOUT]
-    whose = f" of {count_patients(held)} patients" if count_patients(held) else ""
+    cv, held = run.config.cv, run.cohort.samples[run.cohort.split.parts == HOLDOUT]
+    whose = f" of {held.patient_count} patients" if held.patient_count else ""
     start = f"After {len(held)} slices{whose} were held out, the rest" if len(held) else "They"
     overlap = ", so that a patient could be in several parts" if cv.group_by == "slice" else ""
     return (
@@ -51,10 +52,10 @@ def _model(run: Run, results: Results) -> str:
         "imagenet": "ImageNet weights" if is_torchvision else "timm's pretrained weights",
         "file": "pretrained weights from a file",
         "none": "random weights",
-    }[weights["source"]]
-    if weights["loaded"] and weights["random"]:
-        start += f" ({len(weights['loaded'])} layers; {len(weights['random'])} more at random)"
-    frozen = f", with {len(weights['frozen'])} layers frozen" if weights["frozen"] else ""
+    }[weights.source]
+    if weights.loaded and weights.random:
+        start += f" ({len(weights.loaded)} layers; {len(weights.random)} more at random)"
+    frozen = f", with {len(weights.frozen)} layers frozen" if weights.frozen else ""
     return f"{MODEL_NAMES.get(title, f'A {title} network')} started each fold from {start}{frozen}."
 
 
@@ -80,22 +81,22 @@ def _training(run: Run, results: Results) -> str:
 
 
 def _stopping(run: Run, results: Results) -> str:
-    rule, done = run.config.stop_rule, len(results["folds"])
+    rule, done = run.config.stop_rule, len(results.folds)
     if done == rule.folds:
         return f"All {done} folds were run."
-    if not results["stopped_early"]:
+    if not (results.stopped_early and results.estimate):
         return f"So far {done} of the {rule.folds} folds have been run."
     target = f" or excluded {percent(rule.target)}" if rule.target else ""
     method = rule.range_method.describe(rule.confidence, rule.target is not None)
     return (
-        f"The {rule.folds}-fold mean accuracy was estimated after each fold by "
-        f"{method}. Cross-validation ended after {done} folds, when that range "
+        f"The {rule.folds}-fold mean {METRICS[results.estimate.metric].noun} was estimated after "
+        f"each fold by {method}. Cross-validation ended after {done} folds, when that range "
         f"was at most {100 * rule.width_limit:g} percentage points wide{target}."
     )
 
 
 def _final_model(run: Run, results: Results) -> str:
-    if not results["test"] and not results["external"]:
+    if not results.test and not results.external:
         return ""
     if run.config.final_model == "refit":
         return "The final model was refitted on all parts, for the folds' median best epoch count."
@@ -103,13 +104,13 @@ def _final_model(run: Run, results: Results) -> str:
 
 
 def _statistics(run: Run, results: Results) -> str:
-    if not results["folds"]:
+    if not results.folds:
         return ""
-    unit = "patients" if count_patients(run.cohort.slices) else "slices"
-    hardware = "; ".join(sorted({f"{f['device']}, {f['precision']}" for f in results["folds"]}))
+    unit = "patients" if run.cohort.samples.patient_count else "slices"
+    hardware = "; ".join(sorted({f"{f.device}, {f.precision}" for f in results.folds}))
     return (
         f"Other metrics pool the tested slices, with 95% intervals from {RESAMPLES:,} bootstrap "
         f"resamples of {unit} (t intervals on the logit scale). "
-        f"We used gepoc {results['versions']['gepoc']} "
-        f"with PyTorch {results['versions']['torch']} ({hardware})."
+        f"We used gepoc {results.versions['gepoc']} "
+        f"with PyTorch {results.versions['torch']} ({hardware})."
     )

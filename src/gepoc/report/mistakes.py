@@ -9,6 +9,7 @@ from PIL import Image
 
 from gepoc.io.files import atomic
 from gepoc.io.tables import write_csv
+from gepoc.metrics.metric import predicted_classes
 from gepoc.report.page import data_uri
 from gepoc.store import layout
 from gepoc.store.fold_record import MISTAKES_KEPT, FoldRecord
@@ -28,19 +29,19 @@ class Case:
 
 def gallery(run: Run, folds: list[FoldRecord]) -> list[Case]:
     # Pictures exported from a viewer often carry a name in a corner, and never declare it.
-    is_dicom = run.cohort.is_dicom
+    is_picture = run.cohort.samples.any_slice(~run.cohort.slices.is_ct)
     images = run.config.report.images
     candidates = [
         (record.test.probabilities[record.test.rows == row][0], row, image, heat)
         for record in folds
         for row, image, heat in zip(*vars(record.mistakes).values(), strict=True)
-        if images == "all" or (images == "dicom" and is_dicom[row])
+        if images == "all" or (images == "dicom" and not is_picture[row])
     ]
     candidates.sort(key=lambda candidate: -candidate[0].max())
     shown = candidates[:MISTAKES_KEPT]
 
-    key = run.cohort.slices.iloc[[row for _, row, _, _ in shown]]
-    key = key.assign(case=range(1, len(key) + 1), frame=key["frame"] + 1)
+    key = run.cohort.table().iloc[[row for _, row, _, _ in shown]]
+    key = key.assign(case=range(1, len(key) + 1))
     write_csv(run.folder / layout.CASE_KEY, key[["case", "path", "frame", "patient", "label"]])
     for earlier in (run.folder / layout.FIGURES).glob("case-*.png"):
         earlier.unlink(missing_ok=True)
@@ -52,8 +53,8 @@ def gallery(run: Run, folds: list[FoldRecord]) -> list[Case]:
         cases.append(
             Case(
                 number,
-                label=run.cohort.classes[run.labels[row]],
-                prediction=run.cohort.classes[probabilities.argmax()],
+                label=run.cohort.samples.label[row],
+                prediction=run.cohort.classes[predicted_classes(probabilities)],
                 confidence=float(probabilities.max()),
                 pictures=[_save(run, f"case-{number}-{kind}", p) for kind, p in pictures.items()],
             )

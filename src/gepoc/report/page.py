@@ -12,7 +12,9 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from gepoc.io.files import atomic, write_text
-from gepoc.report import wording
+from gepoc.metrics.registry import METRICS
+from gepoc.report import formatting, wording
+from gepoc.stopping.registry import METHODS
 from gepoc.store import layout
 
 STYLE: dict[Any, Any] = {
@@ -55,6 +57,9 @@ def write_page(folder: Path, template: str, **values: Any) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template(template).render(wording=wording, **values)
+    environment.globals.update(
+        formatting=formatting, wording=wording, METRICS=METRICS, METHODS=METHODS
+    )
+    page = environment.get_template(template).render(values)
     write_text(folder / layout.REPORT, page)
     return folder / layout.REPORT

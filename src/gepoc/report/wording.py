@@ -1,114 +1,83 @@
-"""Results in words and plain-text tables, for the console and the pages. Quick to import."""
-
-from collections.abc import Sequence
-from typing import Any
+"""Results in words and plain-text tables, for the console and the pages."""
 
 from gepoc.metrics.registry import METRICS
+from gepoc.report.formatting import duration, metric_cell, percent, span, text_table
 from gepoc.stopping.registry import METHODS, range_method
-
-Results = dict[str, Any]
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.1f}%"
+from gepoc.store.results import PatientFigures, Results, SetFigures, Summary
 
 
-def span(limits: dict[str, Any]) -> str:
-    return f"{100 * limits['lower']:.1f}-{percent(limits['upper'])}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
-def answer(results: Results) -> str:
-    done, planned, estimate = len(results["folds"]), results["planned_folds"], results["estimate"]
-    if not done:
+def answer(results: Summary) -> str:
+    done, planned, estimate = len(results.folds), results.planned_folds, results.estimate
+    if not estimate:
         return f"None of the {planned} folds has finished yet."
-    mean = f"Mean accuracy is {percent(estimate['mean'])}"
+    mean = f"Mean {METRICS[estimate.metric].noun} is {percent(estimate.mean)}"
     if done == planned:
         return f"{mean} over all {planned} folds; none was skipped."
     expected = f"the {range_name(results)} range for all {planned} is {span(estimate)}"
-    if not results["stopped_early"]:
+    if not results.stopped_early:
         return f"{mean} after {done} of {planned} folds so far; {expected}."
     skipped = "1 fold was" if planned - done == 1 else f"{planned - done} folds were"
-    saved = duration(results["timings"]["saved_seconds"])
+    saved = duration(results.timings.saved_seconds)
     return f"{mean} after {done} folds; {expected}, so {skipped} skipped, saving about {saved}."
 
 
-def range_name(results: Results) -> str:
-    return range_method(results["stopping"]["method"]).title
+def range_name(results: Summary) -> str:
+    return range_method(results.stopping.method).title
 
 
-def fold_line(results: Results, done: int) -> str:
-    fold, planned = results["folds"][done - 1], results["planned_folds"]
+def fold_line(results: Summary, done: int) -> str:
+    fold, planned = results.folds[done - 1], results.planned_folds
     cells = [
-        f"fold {done:>{len(str(planned))}}/{planned} (part {fold['fold']})",
-        f"{percent(fold['accuracy']):>6} ({fold['correct']}/{fold['total']})",
-        f"mean {percent(fold['running_mean'])}",
+        f"fold {done:>{len(str(planned))}}/{planned} (part {fold.fold})",
+        f"{percent(fold.accuracy):>6} ({fold.correct}/{fold.total})",
+        f"mean {percent(fold.running_mean)}",
     ]
     if 1 < done < planned:
-        cells += [f"{METHODS[method].title} {span(r)}" for method, r in fold["ranges"].items()]
+        cells += [f"{METHODS[method].title} {span(r)}" for method, r in fold.ranges.items()]
     if done == planned:
         decision = "done"
-    elif done == len(results["folds"]) and results["stopped_early"]:
-        decision = f"stop: {results['estimate']['reason']}"
+    elif done == len(results.folds) and results.stopped_early and results.estimate:
+        decision = f"stop: {results.estimate.reason}"
     else:
         decision = "go on"
     return "  ".join([*cells, decision])
 
 
-def other_methods(results: Results) -> list[str]:
+def other_methods(results: Summary) -> list[str]:
     """Where each method that did not decide would have stopped."""
-    sentences, done = [], len(results["folds"])
-    for method, outcome in results["stopping"]["methods"].items():
-        if method != results["stopping"]["method"]:
-            when = f"have stopped after fold {outcome['stops_after']}"
-            if not outcome["stops_after"]:
-                complete = done >= results["planned_folds"] - 1
+    sentences, done = [], len(results.folds)
+    for method, outcome in results.stopping.methods.items():
+        if method != results.stopping.method:
+            when = f"have stopped after fold {outcome.stops_after}"
+            if not outcome.stops_after:
+                complete = done >= results.planned_folds - 1
                 when = "have run every fold" if complete else f"have gone on past fold {done}"
-            limit = f"{100 * outcome['max_width']:g} points"
+            limit = f"{100 * outcome.max_width:g} points"
             sentences.append(f"At {limit}, the {METHODS[method].title} method would {when}.")
     return sentences
 
 
-def untested(results: Results) -> str:
-    left = results["untested"]
-    whose = f" of {left['patients']} patients" if left["patients"] else ""
-    return f"{left['slices']} slices{whose} were not tested; untested.csv lists them."
+def untested(results: Summary) -> str:
+    left = results.untested
+    whose = f" of {left.patients} patients" if left.patients else ""
+    return f"{left.slices} slices{whose} were not tested; untested.csv lists them."
 
 
-def evaluation_sets(results: Results) -> dict[str, Any]:
-    named = {
-        "Validation": results["validation"],
-        "Cross-validation": results["metrics"],
-        "Held-out test": results["test"],
+def evaluation_sets(results: Results) -> dict[str, SetFigures]:
+    named: dict[str, SetFigures | None] = {
+        "Validation": results.validation,
+        "Cross-validation": results.metrics,
+        "Held-out test": results.test,
     }
-    for name, figures in results["external"].items():
+    for name, figures in results.external.items():
         title = "External" if name == "external" else f"External: {name}"
-        named[title + (" (outdated)" if figures["outdated"] else "")] = figures
+        named[title + (" (outdated)" if figures.outdated else "")] = figures
     return {name: figures for name, figures in named.items() if figures}
 
 
-def patient_sets(results: Results) -> dict[str, Any]:
+def patient_sets(results: Results) -> dict[str, PatientFigures]:
     sets = evaluation_sets(results).items()
-    return {name: figures["patient_level"] for name, figures in sets if figures["patient_level"]}
-
-
-def metric_cell(name: str, figure: dict[str, Any]) -> tuple[str, str]:
-    """The value, and its interval or the reason that there is none."""
-
-    def number(value: float) -> str:
-        return f"{value:.3f}" if not METRICS[name].in_percent else f"{100 * value:.1f}"
-
-    if figure["value"] is None:
-        return "n/a", figure["reason"]
-    value = number(figure["value"]) + ("" if not METRICS[name].in_percent else "%")
-    if figure["lower"] is None:
-        return value, "no interval"
-    return value, f"{number(figure['lower'])}-{number(figure['upper'])}"
+    return {name: figures.patient_level for name, figures in sets if figures.patient_level}
 
 
 def metrics_table(results: Results) -> str:
@@ -116,30 +85,10 @@ def metrics_table(results: Results) -> str:
     rows = [
         [
             metric.title,
-            *("{} ({})".format(*metric_cell(name, each[name])) for each in sets.values()),
+            *("{} ({})".format(*metric_cell(metric, each[name])) for each in sets.values()),
         ]
         for name, metric in METRICS.items()
     ]
-    rows.insert(
-        1, ["Majority class", *(percent(each["majority_baseline"]) for each in sets.values())]
-    )
-    rows.append(["Slices", *(str(each["cases"]) for each in sets.values())])
+    rows.insert(1, ["Majority class", *(percent(each.majority_baseline) for each in sets.values())])
+    rows.append(["Slices", *(str(each.cases) for each in sets.values())])
     return text_table(["Pooled (95% interval)", *sets], rows)
-
-
-def progress_cells(results: Results) -> list[str]:
-    """Folds done, mean and range."""
-    done, planned, estimate = len(results["folds"]), results["planned_folds"], results["estimate"]
-    mean = percent(estimate["mean"]) if estimate else "-"
-    return [f"{done}/{planned}", mean, span(estimate) if 1 < done < planned else "-"]
-
-
-def state(results: Results) -> str:
-    if not results["finished"]:
-        return "unfinished"
-    return "stopped early" if results["stopped_early"] else "complete"
-
-
-def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))

@@ -1,62 +1,74 @@
-"""Labelled slices with a model's probabilities: the input of every metric, table and curve."""
+"""Samples with a model's probabilities: the input of every metric, table and curve."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from gepoc.data.cohort.cohort import class_numbers, patient_numbers
+from gepoc.data.cohort.cohort import Cohort
 from gepoc.metrics.bootstrap import measure
+from gepoc.metrics.figures import Figures
 from gepoc.metrics.metric import predicted_classes
 from gepoc.metrics.patients import by_patient, describe_aggregation
-from gepoc.store.fold_record import FoldRecord, Scores
+from gepoc.store.fold_record import Scores
+from gepoc.store.results import PatientFigures, SetFigures
 from gepoc.store.run import Run
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledPredictions:
-    classes: tuple[str, ...]
-    slices: pd.DataFrame
+    cohort: Cohort
+    rows: np.ndarray  # of its samples
     probabilities: np.ndarray
 
     @classmethod
-    def pooled(cls, run: Run, scores: Sequence[Scores]) -> Self:
+    def pooled(cls, cohort: Cohort, scores: Sequence[Scores]) -> Self:
         rows = np.concatenate([part.rows for part in scores])
-        probabilities = np.concatenate([part.probabilities for part in scores])
-        return cls(run.cohort.classes, run.cohort.slices.iloc[rows], probabilities)
-
-    @classmethod
-    def held_out(cls, run: Run, final_model: Sequence[FoldRecord]) -> Self | None:
-        if not final_model or not len(final_model[0].holdout.rows):
-            return None
-        mean = np.mean([member.holdout.probabilities for member in final_model], axis=0)
-        return cls.pooled(run, [Scores(final_model[0].holdout.rows, mean)])
+        return cls(cohort, rows, np.concatenate([part.probabilities for part in scores]))
 
     @property
     def labels(self) -> np.ndarray:
-        return class_numbers(self.slices["label"], self.classes)
+        return self.cohort.labels[self.rows]
 
-    def slice_metrics(self, seed: int) -> dict[str, Any]:
-        patients = patient_numbers(self.slices)
-        return measure(self.labels, self.probabilities, patients, seed).model_dump()
+    def by_sample(self, seed: int) -> Figures:
+        people = self.cohort.samples[self.rows].people()
+        return measure(self.labels, self.probabilities, people, seed)
 
-    def metrics(self, seed: int, patient_score: str) -> dict[str, Any]:
-        """By slice, and under `patient_level` by patient, where the patients are known."""
-        patient_level = None
-        if (self.slices["patient"] != "").all():
-            patients = patient_numbers(self.slices)
-            labels, scores = by_patient(self.labels, self.probabilities, patients, patient_score)
-            patient_level = measure(labels, scores, np.arange(len(labels)), seed).model_dump()
-            patient_level["aggregation"] = describe_aggregation(len(self.classes), patient_score)
-        return self.slice_metrics(seed) | {"patient_level": patient_level}
+    def figures(self, run: Run) -> SetFigures:
+        """By sample, and by patient where the patients are known."""
+        samples, seed, patient_level = self.cohort.samples[self.rows], run.config.seed, None
+        if samples.has_patient.all():
+            score = patient_score(run)
+            labels, scores = by_patient(self.labels, self.probabilities, samples.people(), score)
+            patient_level = PatientFigures(
+                **dict(measure(labels, scores, np.arange(len(labels)), seed)),
+                aggregation=describe_aggregation(len(self.cohort.classes), score),
+            )
+        return SetFigures(**dict(self.by_sample(seed)), patient_level=patient_level)
 
     def table(self, columns: Sequence[str]) -> pd.DataFrame:
-        """The slices' `columns`, then the prediction, the probabilities and the frame, from 1."""
-        described = self.slices.reset_index(drop=True)
-        scores = prediction_columns(self.classes, self.probabilities)
-        return pd.concat([described[list(columns)], scores, described["frame"] + 1], axis=1)
+        described = self.cohort.table().iloc[self.rows]
+        return scores_table(described, columns, self.cohort.classes, self.probabilities)
+
+
+def patient_score(run: Run) -> str:
+    """Where a finding shows on only some of a patient's slices, their mean would hide it."""
+    if run.config.report.patient_score != "auto":
+        return run.config.report.patient_score
+    cohort = run.cohort
+    is_focal = pd.Series(cohort.labels).groupby(cohort.samples.person).nunique().max() > 1
+    return "max" if is_focal and len(cohort.classes) == 2 else "mean"
+
+
+def scores_table(
+    samples: pd.DataFrame, columns: Sequence[str], classes: Sequence[str], probabilities: np.ndarray
+) -> pd.DataFrame:
+    """The samples' `columns`, then the prediction, the probabilities and the frame."""
+    samples = samples.reset_index(drop=True)
+    scores = prediction_columns(classes, probabilities)
+    return pd.concat([samples[list(columns)], scores, samples["frame"]], axis=1)
 
 
 def prediction_columns(classes: Sequence[str], probabilities: np.ndarray) -> pd.DataFrame:

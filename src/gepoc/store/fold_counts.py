@@ -1,14 +1,16 @@
 """Reads fold counts from tables and from run folders."""
 
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import BaseModel, ConfigDict
+
 from gepoc.errors import GepocError
 from gepoc.io.tables import read_table
 from gepoc.stopping.counts import FoldCounts, parse_counts
+from gepoc.store.document import Document
 
 
 class CompleteRuns(NamedTuple):
@@ -17,6 +19,23 @@ class CompleteRuns(NamedTuple):
     name: str
     counts: list[list[FoldCounts]]
     seconds: list[list[float]] | None = None
+
+
+class _TimedCounts(BaseModel):
+    correct: int
+    total: int
+    patients: list[tuple[int, int]] | None
+    seconds: float
+
+
+class _FoldsOfResults(Document):
+    """All that a replay needs of results.json."""
+
+    model_config = ConfigDict(extra="ignore")
+    kind = "results"
+
+    planned_folds: int
+    folds: list[_TimedCounts]
 
 
 def read_counts(path: Path) -> dict[str, list[FoldCounts]]:
@@ -119,17 +138,12 @@ def _complete_table(path: Path) -> CompleteRuns:
 
 
 def _complete_run(path: Path) -> tuple[list[FoldCounts], list[float]]:
-    try:
-        results = json.loads(path.read_text(encoding="utf-8"))
-        planned, folds = results["planned_folds"], results["folds"]
-        counts = [FoldCounts(fold["correct"], fold["total"], fold["patients"]) for fold in folds]
-        seconds = [float(fold["seconds"]) for fold in folds]
-    except (KeyError, TypeError, ValueError) as error:
-        problem = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise GepocError(f"{path} does not hold the results of a run: {problem}") from None
+    results = _FoldsOfResults.read(path)
+    planned, folds = results.planned_folds, results.folds
+    counts = [FoldCounts.at(str(path), fold.correct, fold.total, fold.patients) for fold in folds]
     if len(counts) != planned:
         raise GepocError(
             f"{path.parent} ran {len(counts)} of {planned} folds, so its final mean is unknown. "
             "A replay needs complete runs: train with stopping=none."
         )
-    return counts, seconds
+    return counts, [fold.seconds for fold in folds]

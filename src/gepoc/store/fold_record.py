@@ -1,7 +1,7 @@
 """What one fit leaves behind. Everything after training is a function of these records."""
 
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from gepoc.errors import GepocError
 from gepoc.io.files import atomic
-from gepoc.store.layout import read_stored, write_stored
+from gepoc.store.document import Document
+from gepoc.store.results import Training
 
 RECORD = "record.json"
 ARRAYS = "arrays.npz"
@@ -20,7 +21,7 @@ MISTAKES_KEPT = 4
 
 @dataclass(frozen=True)
 class Scores:
-    """Class probabilities for some rows of the cohort."""
+    """Class probabilities for some of the cohort's samples."""
 
     rows: np.ndarray
     probabilities: np.ndarray
@@ -35,22 +36,22 @@ class Mistakes:
     heat: np.ndarray
 
 
-@dataclass(frozen=True)
-class Training:
-    history: list[dict[str, float]]
-    best_epoch: int
-    seconds: float
-    device: str
-    precision: str
-    threads: int
+class VersionedTraining(Training):
     versions: dict[str, str]
+
+
+class _RecordFile(Document):
+    kind = "fold"
+
+    fold: int | None
+    training: VersionedTraining
 
 
 @dataclass(frozen=True)
 class FoldRecord:
     folder: Path
     fold: int | None  # the part that it tested on; None for a refit
-    training: Training
+    training: VersionedTraining
     test: Scores
     validation: Scores
     holdout: Scores
@@ -65,11 +66,11 @@ class FoldRecord:
         with atomic(self.folder / ARRAYS) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, **arrays)
         # Last, because its presence marks the record as whole.
-        write_stored(self.folder / RECORD, {"fold": self.fold, "training": asdict(self.training)})
+        _RecordFile(fold=self.fold, training=self.training).write(self.folder / RECORD)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        stored = read_stored(folder / RECORD)
+        stored = _RecordFile.read(folder / RECORD)
         groups: dict[str, dict[str, np.ndarray]] = {}
         try:
             with np.load(folder / ARRAYS, allow_pickle=False) as arrays:
@@ -80,6 +81,4 @@ class FoldRecord:
             raise GepocError(f"{folder} is damaged. Delete it, and train again") from None
         mistakes = Mistakes(**groups.pop("mistakes"))
         scores = {group: Scores(**arrays) for group, arrays in groups.items()}
-        return cls(
-            folder, stored["fold"], Training(**stored["training"]), mistakes=mistakes, **scores
-        )
+        return cls(folder, stored.fold, stored.training, mistakes=mistakes, **scores)

@@ -1,16 +1,12 @@
-"""The names in a run folder, its format version and its lock. Quick to import."""
+"""The names in a run folder, and its lock. Quick to import."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from gepoc.errors import GepocError
-from gepoc.io.files import write_json
-from gepoc.store.migrations import FORMAT_VERSION, migrate
 
 MANIFEST = "run.json"
 CONFIG = "config.yaml"
@@ -27,31 +23,13 @@ FROZEN_WEIGHTS = "frozen.safetensors"
 FOLDS = "folds"  # finished folds that count
 WORK = "work"  # folds in progress; safe to delete
 EXTERNAL = "external"
-SWEEP = "sweep.json"
+STUDY = "study.json"
+FORMAT_1_STUDY = "sweep.json"
 LOCK = ".lock"
 RESERVED = (
     *(CONFIG, LOG, SPLITS, RESULTS, PREDICTIONS, TEST_PREDICTIONS, UNTESTED, CASE_KEY),
-    *(REPORT, FIGURES, FROZEN_WEIGHTS, FOLDS, WORK, EXTERNAL),
+    *(STUDY, REPORT, FIGURES, FROZEN_WEIGHTS, FOLDS, WORK, EXTERNAL),
 )
-
-
-def write_stored(path: Path, content: dict[str, Any]) -> None:
-    write_json(path, {"format_version": FORMAT_VERSION} | content)
-
-
-def read_stored(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_text(encoding="utf-8"))
-        version = content.pop("format_version")
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise GepocError(f"{path} is damaged, or was not written by gepoc") from None
-    if version > FORMAT_VERSION:
-        raise GepocError(
-            f"{path} has format version {version}, and this gepoc reads up to {FORMAT_VERSION}. "
-            "Upgrade gepoc"
-        )
-    migrate("manifest" if path.name == MANIFEST else "", content, version)
-    return dict(content)
 
 
 def refuse_to_overwrite(folder: Path, names: Sequence[str]) -> None:
@@ -81,16 +59,3 @@ def is_in_use(folder: Path) -> bool:
         return True
     except OSError:  # a read-only copy
         return False
-
-
-def find_runs(folder: Path) -> list[Path]:
-    """`folder` if it is a run; otherwise the runs below it, and those that its sweep names."""
-    if (folder / MANIFEST).exists():
-        return [folder]
-    runs = [manifest.parent for manifest in sorted(folder.rglob(MANIFEST))]
-    if (folder / SWEEP).exists():
-        runs = [folder / run for run in read_stored(folder / SWEEP)["runs"]] + runs
-    found = dict.fromkeys(run.resolve() for run in runs if (run / MANIFEST).exists())
-    if not found:
-        raise GepocError(f"there is no run in {folder}")
-    return list(found)

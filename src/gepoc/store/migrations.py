@@ -20,10 +20,53 @@ def _manifest_to_2(manifest: Json) -> None:
     model = manifest["config"]["model"]
     model["_target_"] = MOVED_TARGETS.get(model["_target_"], model["_target_"])
 
+    # Each slice was a sample, an empty text stood for "unknown", and only CT had a UID.
+    cohort = manifest["cohort"]
+    old = cohort["slices"]
+    count = len(old["path"])
+
+    def stated(column: str) -> list[str | None]:
+        return [value or None for value in old[column]]
+
+    never_stored = (
+        "scan",
+        "instance",
+        "plane",
+        "position",
+        "format",
+        "vendor",
+        "thickness",
+        "kernel",
+    )
+    cohort["slices"] = {
+        **{column: old[column] for column in ("path", "frame", "burned_in", "digest")},
+        **{column: [None] * count for column in never_stored},
+        "units": ["hounsfield" if uid else "grey" for uid in old["uid"]],
+        "uid": stated("uid"),
+        "study": stated("study"),
+        "patient_id": stated("tag_patient"),
+    }
+    cohort["samples"] = {
+        "label": old["label"],
+        "patient": stated("patient"),
+        "person": old["group"],
+        "slices": [[row] for row in range(count)],
+    }
+    cohort["parts"] = old["part"]
+
+
+def _results_to_2(results: Json) -> None:
+    if results.get("estimate"):
+        results["estimate"]["metric"] = "accuracy"
+
+
+def _study_to_2(study: Json) -> None:
+    study["decisions"] = []
+
 
 # For each format, what must change in each kind of document of the format before it.
 MIGRATIONS: dict[int, dict[str, Callable[[Json], None]]] = {
-    2: {"manifest": _manifest_to_2},
+    2: {"manifest": _manifest_to_2, "results": _results_to_2, "study": _study_to_2},
 }
 FORMAT_VERSION = max(MIGRATIONS)
 

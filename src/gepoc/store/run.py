@@ -1,115 +1,115 @@
 """A stored run: its settings, its cohort and the folds finished so far."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-import pandas as pd
 import yaml
-from pydantic import ValidationError
 
+from gepoc.config.base import differing, flatten
 from gepoc.config.schema import Config
-from gepoc.data.cohort.cohort import Cohort, class_numbers, patient_numbers
+from gepoc.data.cohort.cohort import SplitCohort
 from gepoc.errors import GepocError
 from gepoc.io.files import write_text
 from gepoc.io.tables import write_csv
-from gepoc.stopping.counts import FoldCounts
+from gepoc.models.starting_weights import StartingWeights
 from gepoc.store import layout
-from gepoc.store.fold_record import FoldRecord
-from gepoc.store.tasks import fold_tasks, refit_task
+from gepoc.store.fold_record import ARRAYS, RECORD, WEIGHTS, FoldRecord
+from gepoc.store.identity import Identity
+from gepoc.store.manifest import Manifest, StoredCohort
+from gepoc.store.tasks import Task, fold_tasks
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     folder: Path
     config: Config
-    cohort: Cohort
-    identity: dict[str, Any]
-    weights: dict[str, Any]  # where the starting weights came from, layer by layer
+    cohort: SplitCohort
+    identity: Identity
+    weights: StartingWeights
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         if not (folder / layout.MANIFEST).exists():
             raise GepocError(f"{folder} is not a run folder. `gepoc status DIR` lists the runs")
-        stored = layout.read_stored(folder / layout.MANIFEST)
-        try:
-            config = Config.model_validate(stored.pop("config"))
-        except (KeyError, ValidationError) as error:
-            raise GepocError(f"{folder / layout.MANIFEST} is damaged") from error
-        facts = stored.pop("cohort")
-        cohort = Cohort(
-            root=Path(facts["root"]),
-            preprocessing=config.data.preprocessing,
-            classes=tuple(facts["classes"]),
-            slices=pd.DataFrame(facts["slices"]),
-            left_out=facts["left_out"],
-            warnings=tuple(facts["warnings"]),
-        )
-        return cls(folder, config, cohort, **stored)
+        stored = Manifest.read(folder / layout.MANIFEST)
+        cohort = stored.cohort.restore(stored.config)
+        return cls(folder, stored.config, cohort, stored.identity, stored.weights)
 
     def save(self) -> None:
-        config = self.config.model_dump(mode="json")
-        cohort = {
-            "root": str(self.cohort.root),
-            "classes": self.cohort.classes,
-            "left_out": self.cohort.left_out,
-            "warnings": self.cohort.warnings,
-            "slices": self.cohort.slices.to_dict("list"),
-        }
-        about = {"identity": self.identity, "weights": self.weights}
-        layout.write_stored(
-            self.folder / layout.MANIFEST, about | {"config": config, "cohort": cohort}
-        )
-        write_text(self.folder / layout.CONFIG, yaml.safe_dump(config, sort_keys=False))
+        """Refuses a folder that holds another run, or files that this one would overwrite."""
+        if (self.folder / layout.MANIFEST).exists():
+            self._refuse_another(self.open(self.folder))
+        else:
+            layout.refuse_to_overwrite(self.folder, layout.RESERVED)
+        cohort = StoredCohort.of(self.cohort)
+        Manifest(
+            identity=self.identity, weights=self.weights, config=self.config, cohort=cohort
+        ).write(self.folder / layout.MANIFEST)
+        settings = yaml.safe_dump(self.config.model_dump(mode="json"), sort_keys=False)
+        write_text(self.folder / layout.CONFIG, settings)
         write_csv(self.folder / layout.SPLITS, self.cohort.splits_table())
-
-    @cached_property
-    def labels(self) -> np.ndarray:
-        return class_numbers(self.cohort.slices["label"], self.cohort.classes)
-
-    @cached_property
-    def patients(self) -> np.ndarray:
-        return patient_numbers(self.cohort.slices)
-
-    @cached_property
-    def patient_score(self) -> str:
-        """Where a finding shows on only some of a patient's slices, their mean would hide it."""
-        if self.config.report.patient_score != "auto":
-            return self.config.report.patient_score
-        is_focal = pd.Series(self.labels).groupby(self.patients).nunique().max() > 1
-        return "max" if is_focal and len(self.cohort.classes) == 2 else "mean"
 
     @property
     def is_synthetic(self) -> bool:
         return self.config.data.root is None
 
-    def folds(self) -> list[FoldRecord]:
-        """The finished folds in their planned order, up to the first that is missing."""
-        records = []
-        for task in fold_tasks(self.config):
-            if not (self.folder / layout.FOLDS / task.name).exists():
-                break
-            records.append(FoldRecord.load(self.folder / layout.FOLDS / task.name))
-        return records
+    @cached_property
+    def tasks(self) -> list[Task]:
+        """Its folds, in their planned order."""
+        return fold_tasks(self.cohort.split, self.config.train.epochs)
 
-    def counts(self, record: FoldRecord) -> FoldCounts:
-        rows = record.test.rows
-        right = record.test.probabilities.argmax(1) == self.labels[rows]
-        by_patient = self.config.cv.group_by == "patient"
-        return FoldCounts.of_hits(right, self.patients[rows] if by_patient else None)
+    def record(self, task: Task) -> FoldRecord | None:
+        """None until the task has been accepted."""
+        folder = self.folder / layout.FOLDS / task.name
+        return FoldRecord.load(folder) if folder.exists() else None
 
-    def needs_another_fold(self, folds: list[FoldRecord]) -> bool:
-        if len(folds) in (0, self.config.cv.folds):
-            return not folds
-        return not self.config.stop_rule.decide(list(map(self.counts, folds))).stop
+    def work_folder(self, task: Task) -> Path:
+        return self.folder / layout.WORK / task.name
 
-    def final_model(self, folds: list[FoldRecord]) -> list[FoldRecord]:
-        """The fits whose mean probability is the run's model; none while the run is unfinished."""
-        if self.needs_another_fold(folds):
-            return []
-        if self.config.final_model == "ensemble":
-            return folds
-        refit = self.folder / layout.FOLDS / refit_task(folds).name
-        return [FoldRecord.load(refit)] if refit.exists() else []
+    def is_complete(self, task: Task) -> bool:
+        """Whether the task has been carried out, accepted or not."""
+        accepted = self.folder / layout.FOLDS / task.name
+        return (self.work_folder(task) / RECORD).exists() or accepted.exists()
+
+    def accept(self, task: Task) -> FoldRecord:
+        """Make a completed task count, by one rename."""
+        accepted = self.folder / layout.FOLDS / task.name
+        # It can exist only if an earlier fold was deleted by hand; then it stands.
+        if not accepted.exists():
+            for file in self.work_folder(task).iterdir():
+                if file.name not in (RECORD, ARRAYS, WEIGHTS):
+                    file.unlink()
+            accepted.parent.mkdir(exist_ok=True)
+            self.work_folder(task).rename(accepted)
+        return FoldRecord.load(accepted)
+
+    def _refuse_another(self, stored: "Run") -> None:
+        old, new = differing_settings([stored, self])
+        differences = [f"{key}: {old.get(key)} there, {new.get(key)} now" for key in old | new] + [
+            f"the {name} differ"
+            for name, fingerprint in self.identity.fingerprints.items()
+            if stored.identity.fingerprints.get(name) != fingerprint
+        ]
+        if differences:
+            listed = "".join(f"\n  {difference}" for difference in differences)
+            raise GepocError(
+                f"{self.folder} holds a different run:{listed}\n"
+                "Undo the change to resume it, or choose another output_dir"
+            )
+
+
+def differing_settings(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """For each run, the settings of its identity that not all the runs share."""
+    keys = dict.fromkeys(key for run in runs for key in run.identity.settings)
+    keys["preprocessing version"] = None
+    values = [
+        # From the config too, since an identity leaves implied values out.
+        run.identity.settings
+        | flatten(run.config.model_dump(mode="json"))
+        | {"preprocessing version": run.identity.preprocessing}
+        for run in runs
+    ]
+    return differing([{key: each[key] for key in keys if key in each} for each in values])

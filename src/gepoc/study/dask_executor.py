@@ -18,12 +18,12 @@ from filelock import FileLock
 from gepoc.errors import GepocError
 from gepoc.io.files import write_text
 from gepoc.models.network import Network
-from gepoc.models.weights import load_starting_weights
+from gepoc.models.weights import fingerprints, load_starting_weights
 from gepoc.store import layout
+from gepoc.store.identity import Identity
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
 from gepoc.study.fold_runner import FoldRunner
-from gepoc.study.identity import identify
 from gepoc.training.device import choose_device, using_gpu
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ class DaskExecutor:
 def _with_absolute_paths(run: Run) -> Run:
     """Workers may have been started in another folder."""
     model = run.config.model
-    if run.weights["source"] == "file":
+    if run.weights.source == "file":
         model = model.model_copy(
             update={"weights": str(Path(model.weights).expanduser().resolve())}
         )
@@ -159,7 +159,7 @@ def _start_worker(run: Run, workers: int) -> FoldRunner:
     config = run.config
     network = Network(config.model, len(run.cohort.classes), config.seed)
     weights = load_starting_weights(network, config.model)
-    if identify(config, run.cohort, network, weights) != run.identity:
+    if Identity.of(config, run.cohort, fingerprints(network, weights)) != run.identity:
         raise GepocError("a Dask worker has other starting weights or layers than this machine")
     device = choose_device(config.device)
     if not config.executor.address:

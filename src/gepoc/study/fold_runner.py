@@ -8,19 +8,18 @@ from importlib.metadata import version
 import numpy as np
 import torch
 
-from gepoc.data.cache import load_slices
+from gepoc.data.cache import load_inputs
+from gepoc.metrics.metric import predicted_classes
 from gepoc.models.network import Network, to_probabilities
 from gepoc.models.saliency import grad_cam
 from gepoc.models.tensors import save_snapshot, snapshot
-from gepoc.store import layout
 from gepoc.store.fold_record import (
     MISTAKES_KEPT,
-    RECORD,
     WEIGHTS,
     FoldRecord,
     Mistakes,
     Scores,
-    Training,
+    VersionedTraining,
 )
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
@@ -44,29 +43,28 @@ class FoldRunner:
         config = run.config
         prepare_process(config.compute, device)
         self._run = run
-        self._slices = load_slices(run.cohort, config.cache_dir)
+        self._images = load_inputs(run.cohort, config.cache_dir)
         from_features = bool(network.frozen_stages) and not config.train.augment
         self._trainer = Trainer(
             network, config.train, config.compute, device, from_features=from_features
         )
-        rows = self._slices
+        rows = self._images
         if from_features:
             rows = frozen_features(network, rows, device, config.cache_dir)
-        self._batches = ArrayBatches(Inputs(rows, device), run.labels, config.train)
+        self._batches = ArrayBatches(Inputs(rows, device), run.cohort.labels, config.train)
         self._precision = str(self._trainer.precision).removeprefix("torch.")
         log.info("Training on the %s in %s", device_name(device), self._precision)
 
     def complete(self, task: Task, listener: Listener) -> None:
         run, trainer = self._run, self._trainer
-        folder = run.folder / layout.WORK / task.name
         # Dask runs a lost worker's tasks again, even those that it had finished.
-        if (folder / RECORD).exists() or (run.folder / layout.FOLDS / task.name).exists():
+        if run.is_complete(task):
             return
-        rows = task.rows(run.cohort.slices["part"].to_numpy(), run.config.cv.folds)
+        folder, roles = run.work_folder(task), run.cohort.split.roles(task.fold)
         seed = (run.config.seed, run.config.cv.folds if task.fold is None else task.fold)
-        plan = FitPlan(task.title, seed, task.epochs, rows.pop("training"), rows["validation"])
+        plan = FitPlan(task.title, seed, task.epochs, roles.training, roles.validation)
         objective = CrossEntropy(
-            run.labels[plan.training],
+            run.cohort.labels[plan.training],
             len(run.cohort.classes),
             run.config.train.balance_classes,
             trainer.device,
@@ -75,13 +73,13 @@ class FoldRunner:
         progress = trainer.fit(plan, self._batches, objective, checkpoints, listener)
 
         began = time.perf_counter()
-        scores = {
-            role: Scores(chosen, to_probabilities(trainer.logits(self._batches, chosen)))
-            for role, chosen in rows.items()
-        }
-        mistakes = self._mistakes(scores["test"])
+        test, validation, holdout = (
+            Scores(rows, to_probabilities(trainer.logits(self._batches, rows)))
+            for rows in (roles.test, roles.validation, roles.holdout)
+        )
+        mistakes = self._mistakes(test)
         save_snapshot(folder / WEIGHTS, snapshot(trainer.weights))
-        training = Training(
+        training = VersionedTraining(
             history=progress.history,
             best_epoch=progress.best_epoch,
             seconds=progress.seconds + time.perf_counter() - began,
@@ -90,15 +88,15 @@ class FoldRunner:
             threads=torch.get_num_threads(),
             versions={"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         )
-        FoldRecord(folder, task.fold, training, mistakes=mistakes, **scores).save()
+        FoldRecord(folder, task.fold, training, test, validation, holdout, mistakes).save()
 
     def _mistakes(self, test: Scores) -> Mistakes:
         """Kept with the fold, so that a report needs neither the data nor the weights."""
-        wrong = test.probabilities.argmax(1) != self._run.labels[test.rows]
-        showable = wrong & ~self._run.cohort.slices["burned_in"].to_numpy()[test.rows]
+        wrong = predicted_classes(test.probabilities) != self._run.cohort.labels[test.rows]
+        showable = wrong & ~self._run.cohort.is_burned_in[test.rows]
         confidence = test.probabilities[showable].max(1)
         rows = test.rows[showable][np.argsort(-confidence, kind="stable")[:MISTAKES_KEPT]]
-        images = self._slices[rows]
+        images = self._images[rows]
         heat = np.empty((0, 0, 0), np.float32)
         if len(rows):
             batch = Inputs(images, self._trainer.device)[torch.arange(len(rows))]

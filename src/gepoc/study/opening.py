@@ -3,21 +3,20 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from gepoc.config.schema import Config
 from gepoc.data.cohort.assembly import build_cohort
-from gepoc.data.cohort.pool import check_outside_data
 from gepoc.data.demo import or_demo
+from gepoc.data.files import check_outside_data
 from gepoc.errors import GepocError
 from gepoc.io.files import PARTIAL_SUFFIX
 from gepoc.models.network import Network
 from gepoc.models.tensors import save_snapshot, snapshot
-from gepoc.models.weights import WeightsUnreachable, load_starting_weights
+from gepoc.models.weights import WeightsUnreachable, fingerprints, load_starting_weights
 from gepoc.store import layout
+from gepoc.store.identity import Identity
 from gepoc.store.run import Run
-from gepoc.study.identity import check_folder_is_ours, folder_name, identify
 from gepoc.training.device import choose_device
 
 log = logging.getLogger(__name__)
@@ -43,15 +42,14 @@ def open_run(config: Config, parent: Path) -> Iterator[tuple[Run, Network]]:
         config = config.model_copy(update={"model": model})
         weights = load_starting_weights(network, model)
 
-    identity = identify(config, cohort, network, weights)
-    folder = config.output_dir or parent / folder_name(config, identity)
-    run = Run(folder, config, cohort, identity, asdict(weights))
+    identity = Identity.of(config, cohort, fingerprints(network, weights))
+    folder = config.output_dir or parent / identity.folder_name(config)
+    run = Run(folder, config, cohort, identity, weights)
     folder.mkdir(parents=True, exist_ok=True)
     with layout.exclusive(folder):
-        check_folder_is_ours(folder, identity)
+        run.save()
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink(missing_ok=True)
-        run.save()
         if network.frozen_stages and not (folder / layout.FROZEN_WEIGHTS).exists():
             save_snapshot(folder / layout.FROZEN_WEIGHTS, snapshot(network.state(frozen=True)))
         with _log_file(folder / layout.LOG):

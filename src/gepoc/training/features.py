@@ -13,6 +13,8 @@ from gepoc.models.network import Network
 from gepoc.models.tensors import tensor_digest
 from gepoc.training.inputs import Inputs
 
+# Raise it when the same layers come to give other output.
+FEATURE_VERSION = 2
 FEATURE_BATCH = 16
 
 
@@ -21,7 +23,7 @@ def frozen_features(
     network: Network, slices: np.ndarray, device: torch.device, cache_dir: Path
 ) -> np.ndarray:
     """The frozen stages' output for each slice, computed once for all folds and sweep sizes."""
-    cache = ArrayCache(cache_dir / "features")
+    cache = ArrayCache(cache_dir / "features", FEATURE_VERSION)
     recipe = digest(
         [
             tensor_digest(network.state(frozen=True)),

@@ -1,70 +1,61 @@
-"""The checked set of slices that a run works on."""
+"""The checked data that a run works on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from gepoc.config.data import Preprocessing
-
-# The part of the patients who are set aside before any fold.
-HOLDOUT = -1
+from gepoc.data.checks import Remarks
+from gepoc.data.cohort.columns import data_frame
+from gepoc.data.cohort.samples import Samples
+from gepoc.data.cohort.slices import Slices
+from gepoc.data.cohort.split import HOLDOUT, Split
+from gepoc.data.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """One row of `slices` per model input.
-
-    | Column      | Meaning                                                            |
-    | ----------- | ------------------------------------------------------------------ |
-    | `path`      | The file, relative to `root`, with forward slashes                 |
-    | `frame`     | Its frame, from 0                                                  |
-    | `patient`   | Empty if unknown                                                   |
-    | `group`     | A number shared by ids that may be one person; not in test data    |
-    | `label`     | One of `classes`; not in unlabelled data                           |
-    | `part`      | 0 to folds - 1, or `HOLDOUT`; only in data to cross-validate       |
-    | `digest`    | Of the decoded pixels, whatever the file's name or compression     |
-    | `uid`       | SOPInstanceUID; empty for pictures                                 |
-    | `burned_in` | Whether the file declares text in its pixels                       |
-
-    `study` and `tag_patient` are the file's StudyInstanceUID and PatientID, whatever names the
-    patient. Unlabelled data has `series` and `instance` too.
-    """
-
     root: Path
     preprocessing: Preprocessing
-    # Of two classes, the positive is last.
-    classes: tuple[str, ...]
-    slices: pd.DataFrame
-    # These two go into reports, so they name no patient, UID or path.
-    left_out: dict[str, int] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
-    # The `path`, `reason` and `same_as` behind `left_out`, for the user's eyes only.
-    left_out_files: pd.DataFrame = field(default_factory=pd.DataFrame)
+    classes: tuple[str, ...]  # of two, the positive is last
+    slices: Slices
+    samples: Samples
+    remarks: Remarks
 
-    @property
-    def is_dicom(self) -> np.ndarray:
-        """For each slice. Pictures have no UID, and come in a window of their own."""
-        return (self.slices["uid"] != "").to_numpy()
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each sample's class, as its place in `classes`."""
+        return pd.Index(self.classes).get_indexer(self.samples.label).astype(np.int64)
+
+    @cached_property
+    def is_burned_in(self) -> np.ndarray:
+        """For each sample, whether a file of it declares text in its pixels."""
+        return self.samples.any_slice(self.slices.burned_in)
+
+    def table(self) -> pd.DataFrame:
+        """The samples as users see them: frames count from 1, and an unknown patient is blank."""
+        samples, key = self.samples, self.slices[self.samples.key_slice]
+        return data_frame(
+            path=key.path,
+            patient=np.where(samples.has_patient, samples.patient, ""),
+            label=samples.label,
+            series=key.scan,
+            instance=key.instance,
+            frame=key.frame + 1,
+        ).astype({"instance": "Int64"})
+
+
+@dataclass(frozen=True, eq=False)
+class SplitCohort(Cohort):
+    """A cohort to cross-validate."""
+
+    split: Split
+
+    def table(self) -> pd.DataFrame:
+        return super().table().assign(part=self.split.parts)
 
     def splits_table(self) -> pd.DataFrame:
-        """The slices as users see them: frames count from 1, and the holdout has its name."""
-        return self.slices[["path", "patient", "label"]].assign(
-            part=self.slices["part"].astype(object).replace(HOLDOUT, "holdout"),
-            frame=self.slices["frame"] + 1,
-        )
-
-
-def class_numbers(labels: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
-    return pd.Index(classes).get_indexer(labels).astype(np.int64)
-
-
-def patient_numbers(slices: pd.DataFrame) -> np.ndarray:
-    """A number for each person. A slice whose patient is unknown counts as one of its own."""
-    numbers, _ = pd.factorize(slices["group" if "group" in slices else "patient"])
-    return np.where(slices["patient"] == "", len(slices) + np.arange(len(slices)), numbers)
-
-
-def count_patients(slices: pd.DataFrame) -> int | None:
-    return None if (slices["patient"] == "").any() else len(set(patient_numbers(slices)))
+        table = self.table()[["path", "patient", "label", "part", "frame"]]
+        return table.assign(part=table["part"].astype(object).replace(HOLDOUT, "holdout"))

@@ -1,37 +1,88 @@
-"""Draws slices in a given order, decoding only those it takes and skipping duplicates."""
+"""Draws samples from the pool, decoding only those that it takes and skipping duplicates."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 import pandas as pd
 
+from gepoc.config.data import SplitSettings
 from gepoc.data.cache import Decoder
 from gepoc.data.checks import Checks, listing
+from gepoc.data.cohort.columns import data_frame
+from gepoc.data.cohort.samples import Samples
+from gepoc.data.cohort.slices import Slices
+from gepoc.data.cohort.split import HOLDOUT
 
-DUPLICATE = "duplicate of another slice"
+# With problems already found, up to this many samples are still decoded to find the rest.
+QUICK_TO_DECODE = 5000
+
+
+class Draw(NamedTuple):
+    rows: np.ndarray  # of the pool, in its order
+    duplicates: np.ndarray  # the rows that were met on the way and skipped
+    slices: Slices  # the pool's, with the digests of those that were decoded
+
+
+def check_reaches_every_part(pairs: int | None, cv: SplitSettings, checks: Checks) -> None:
+    if pairs and pairs < cv.parts:
+        checks.problem(
+            f"data.pairs={pairs} is too few to give each of {cv.parts} parts every class. "
+            "Raise it, or lower cv.folds."
+        )
+
+
+def shuffled_order(pool: Samples, seed: int) -> np.ndarray:
+    """Every draw is a prefix of one order, so a smaller one is a subset of a larger."""
+    return np.random.default_rng([seed, 1]).permutation(len(pool))
+
+
+def parts_in_turn(
+    order: np.ndarray, pool: Samples, parts: np.ndarray, cv: SplitSettings
+) -> np.ndarray:
+    """The order, rearranged so that within each class the parts take turns."""
+    parts = parts[order]
+    shares = np.where(parts == HOLDOUT, cv.holdout, (1 - cv.holdout) / cv.folds)
+    # Every part's first turn is at 0, so that even the smallest draw reaches them all.
+    turns = pd.Series(order).groupby([pool.label[order], parts]).cumcount().to_numpy() / shares
+    return order[np.argsort(turns, kind="stable")]
 
 
 def draw(
-    ordered: pd.DataFrame, pairs: int | None, decoder: Decoder, checks: Checks
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The first `pairs` distinct slices of each class, and the duplicates met on the way.
+    pool: Samples,
+    slices: Slices,
+    order: np.ndarray,
+    pairs: int | None,
+    decoder: Decoder,
+    checks: Checks,
+) -> Draw:
+    """The first `pairs` distinct samples of each class. Raises every problem found so far."""
+    offered = pd.Series(pool.label).value_counts().sort_index()
+    if pairs and offered.min() < pairs:
+        checks.problem(_too_few(pairs, offered, "slices"))
+    if checks.failed and (pairs * len(offered) if pairs else len(pool)) > QUICK_TO_DECODE:
+        checks.raise_problems()
 
-    Both come back in the index's order, with their `digest`.
-    """
-    digests = pd.Series(None, ordered.index, dtype=object)
+    slices, key = replace(slices, digest=slices.digest.copy()), slices[pool.key_slice]
+    table = data_frame(label=pool.label, path=key.path, uid=key.uid, frame=key.frame)
+    digests, tried = np.full(len(pool), None), np.zeros(len(pool), bool)
 
-    def decoded(slices: pd.DataFrame) -> pd.DataFrame:
-        new = slices[digests[slices.index].isna()]
-        if len(new):
-            digests[new.index] = decoder.digests(new)
-        return slices.assign(digest=digests[slices.index])
+    def decoded(samples: pd.DataFrame) -> pd.DataFrame:
+        if len(new := samples.index[~tried[samples.index]].to_numpy()):
+            rows = np.unique(pool[new].members()[1])
+            slices.digest[rows] = decoder.digests(slices[rows])
+            digests[new], tried[new] = pool[new].digests(slices), True
+        return samples.assign(digest=digests[samples.index])
 
     # One UID under two labels is likely a conflict, whether or not both copies are drawn.
-    identified = ordered[ordered["uid"] != ""]
+    identified = table.dropna(subset="uid")
     suspects = identified[identified.duplicated(["uid", "frame"], keep=False)]
     decoded(suspects[suspects.groupby(["uid", "frame"])["label"].transform("nunique") > 1])
 
-    remaining, duplicates = ordered, []
+    remaining, duplicates = table.iloc[order], []
     while True:
         drawn = decoded(remaining.groupby("label").head(pairs) if pairs else remaining)
-        failed = drawn["digest"] == ""
+        failed = drawn["digest"].isna()
         repeated = drawn.duplicated("digest") & ~failed
         duplicates.append(drawn[repeated])
         if not (failed | repeated).any():
@@ -39,29 +90,29 @@ def draw(
         remaining = remaining.drop(drawn.index[failed | repeated])
 
     checks.bad_files(decoder.failures)
-    _check_conflicts(ordered.assign(digest=digests)[digests.notna() & (digests != "")], checks)
-    offered = ordered["label"].value_counts().sort_index()
+    _check_conflicts(table.assign(digest=digests).dropna(subset="digest"), checks)
     counts = drawn["label"].value_counts().reindex(offered.index, fill_value=0)
-    # A pool that was too small to begin with is for the caller to report, before any decoding.
     if pairs and counts.min() < pairs <= offered.min():
-        checks.problem(too_few_slices(pairs, counts[counts < pairs], "distinct slices"))
+        checks.problem(_too_few(pairs, counts[counts < pairs], "distinct slices"))
+    checks.raise_problems()
 
     skipped = pd.concat(duplicates).sort_index()
-    originals = skipped["digest"].map(dict(zip(drawn["digest"], drawn["path"], strict=True)))
-    checks.leave_out(skipped.assign(reason=DUPLICATE, same_as=originals.fillna("")))
+    originals = dict(zip(drawn["digest"], drawn["path"], strict=True))
+    for path, digest in zip(skipped["path"], skipped["digest"], strict=True):
+        checks.leave_out(path, "duplicate of another slice", originals.get(digest, ""))
     checks.left_out["not drawn (data.pairs)"] += len(remaining) - len(drawn)
-    return drawn.sort_index(), skipped
+    return Draw(np.sort(drawn.index), skipped.index.to_numpy(), slices)
 
 
-def too_few_slices(pairs: int, counts: pd.Series, what: str) -> str:
+def _too_few(pairs: int, counts: pd.Series, what: str) -> str:
     return (
         f"data.pairs={pairs} asks for more than there are. The {what} per class: "
         f"{listing(counts)}. Ask for {counts.min()} or fewer."
     )
 
 
-def _check_conflicts(slices: pd.DataFrame, checks: Checks) -> None:
-    versions = slices.sort_index().drop_duplicates(["digest", "label"])
+def _check_conflicts(samples: pd.DataFrame, checks: Checks) -> None:
+    versions = samples.drop_duplicates(["digest", "label"])
     conflicts = versions[versions.duplicated("digest", keep=False)]
     checks.problem(
         "The same image has two different labels. Correct or remove one of each:",

@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 
 from gepoc.data.checks import listing
+from gepoc.data.cohort.columns import objects
+from gepoc.data.cohort.samples import Samples
+from gepoc.data.cohort.slices import Slices
 
 ATTRIBUTES = {
     "vendor": "vendor",
@@ -17,19 +20,20 @@ WEAKEST_ASSOCIATION = 0.2
 SIGNIFICANCE = 0.05
 
 
-def shortcut_warnings(slices: pd.DataFrame) -> list[str]:
-    warnings = []
+def shortcut_warnings(samples: Samples, slices: Slices) -> list[str]:
+    warnings, key = [], slices[samples.key_slice]
     for column, name in ATTRIBUTES.items():
-        if slices[column].nunique() < 2 or slices["label"].nunique() < 2:
+        values = objects(value or "unknown" for value in getattr(key, column))
+        if len(set(values)) < 2 or len(set(samples.label)) < 2:
             continue
-        counts = pd.crosstab(slices[column].replace("", "unknown"), slices["label"])
+        counts = pd.crosstab(values, samples.label)
         if _associated(counts):
             commonest = counts.sum(axis=1).nlargest(4).index
             shown = "; ".join(f"{value}: {listing(counts.loc[value])}" for value in commonest)
             warnings.append(
                 f"The label goes with the {name} ({shown}). The model may learn that instead."
             )
-    if burned_in := slices["burned_in"].sum():
+    if burned_in := slices.burned_in.sum():
         warnings.append(
             f"{burned_in:,} slice(s) declare burned-in text, which may identify the patient or "
             "give the label away."

@@ -14,7 +14,7 @@ from pydicom.multival import MultiValue
 from pydicom.pixels import get_decoder
 
 from gepoc.data.formats.limits import check_size
-from gepoc.data.formats.reader import Header
+from gepoc.data.formats.reader import Header, Place, Units
 from gepoc.errors import GepocError
 
 # By the patient axis that the slice's normal is closest to.
@@ -71,11 +71,11 @@ def read_header(path: Path) -> Header:
     dataset, unread = open_dicom(path, pixels=False)
     header = Header(
         format="DICOM",
-        patient=_text(dataset, "PatientID"),
-        study=_text(dataset, "StudyInstanceUID"),
-        series=_text(dataset, "SeriesInstanceUID"),
-        series_number=_text(dataset, "SeriesNumber"),
-        uid=_text(dataset, "SOPInstanceUID"),
+        patient_id=_text(dataset, "PatientID") or None,
+        study=_text(dataset, "StudyInstanceUID") or None,
+        series=_text(dataset, "SeriesInstanceUID") or None,
+        series_number=_text(dataset, "SeriesNumber") or None,
+        uid=_text(dataset, "SOPInstanceUID") or None,
     )
     if reason := why_no_slice(dataset):
         return header._replace(reason=reason)
@@ -93,16 +93,19 @@ def read_header(path: Path) -> Header:
     thickness = _numbers(frame_tags(dataset, 0, "PixelMeasuresSequence"), "SliceThickness", 1)
     kernel = _text(frame_tags(dataset, 0, "CTReconstructionSequence"), "ConvolutionKernel")
     return header._replace(
-        pixel_tags_at=_pixel_tags_at(dataset),
-        vendor=_text(dataset, "Manufacturer").upper().partition(" ")[0],
-        thickness=f"{thickness[0]:.3g} mm" if thickness else "",
-        kernel=kernel,
+        units=Units.HOUNSFIELD,
+        offset=_pixel_tags_at(dataset),
+        vendor=_text(dataset, "Manufacturer").upper().partition(" ")[0] or None,
+        thickness=f"{thickness[0]:.3g} mm" if thickness else None,
+        kernel=kernel or None,
         burned_in=_text(dataset, "BurnedInAnnotation").upper() == "YES",
-        frames=tuple((number, *_place(dataset, frame)) for frame, number in enumerate(numbers)),
+        frames=tuple(
+            Place(number, *_place(dataset, frame)) for frame, number in enumerate(numbers)
+        ),
     )
 
 
-def why_no_slice(dataset: Dataset) -> str:
+def why_no_slice(dataset: Dataset) -> str | None:
     kind = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
     name = uid.UID(kind).name if kind and "Storage" in uid.UID(kind).name else ""
     modality = _text(dataset, "Modality").upper()
@@ -127,7 +130,7 @@ def why_no_slice(dataset: Dataset) -> str:
     if (dataset.get("SamplesPerPixel") or 1) > 1 or "RedPaletteColorLookupTableData" in dataset:
         return "colour rendering"
     units = _text(frame_tags(dataset, 0, "PixelValueTransformationSequence"), "RescaleType")
-    return "CT map that is not in Hounsfield units" if units.upper() in OTHER_UNITS else ""
+    return "CT map that is not in Hounsfield units" if units.upper() in OTHER_UNITS else None
 
 
 def check_decodable(dataset: Dataset) -> int:
@@ -192,11 +195,11 @@ def _check_whole(dataset: Dataset, frames: int, unread: int) -> None:
         raise GepocError("truncated: the file ends before its pixels do")
 
 
-def _place(dataset: Dataset, frame: int) -> tuple[str, float | None]:
+def _place(dataset: Dataset, frame: int) -> tuple[str | None, float | None]:
     orientation = frame_tags(dataset, frame, "PlaneOrientationSequence")
     cosines = _numbers(orientation, "ImageOrientationPatient", 6)
     if not any(cosines):
-        return "", None
+        return None, None
     a, b, c, d, e, f = cosines
     normal = (b * f - c * e, c * d - a * f, a * e - b * d)
     axis = max(range(3), key=lambda index: abs(normal[index]))

@@ -6,9 +6,8 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.pixels import apply_modality_lut, pixel_array
 
-from gepoc.data.formats import dicom_header as dicom
-from gepoc.data.formats import lossless_jpeg
-from gepoc.data.formats.reader import AIR_HU, Frame
+from gepoc.data.formats import dicom_header, lossless_jpeg
+from gepoc.data.formats.reader import AIR_HU, Frame, Units
 from gepoc.errors import GepocError
 
 # pydicom would try GDCM first, which can abort the process on a corrupt stream.
@@ -27,7 +26,7 @@ def decode(dataset: Dataset, frames: Sequence[int]) -> Iterator[Frame]:
         raise GepocError("truncated: the file ends before its pixels do")
     for frame in frames:
         stored = _stored_values(dataset, frame)
-        if rescale := dicom.rescale(dataset, frame):
+        if rescale := dicom_header.rescale(dataset, frame):
             hu = stored.astype(np.float32)
             hu *= rescale[0]
             hu += rescale[1]
@@ -35,7 +34,7 @@ def decode(dataset: Dataset, frames: Sequence[int]) -> Iterator[Frame]:
             hu = apply_modality_lut(stored.astype(np.int32), dataset).astype(np.float32)
         if dataset.get("PixelPaddingValue") is not None:
             np.putmask(hu, _is_padding(dataset, frame, stored), AIR_HU)
-        yield Frame(hu, dicom.aspect(dataset, frame))
+        yield Frame(hu, Units.HOUNSFIELD, dicom_header.aspect(dataset, frame))
 
 
 def _stored_values(dataset: Dataset, frame: int, *, correct_unused_bits: bool = True) -> np.ndarray:

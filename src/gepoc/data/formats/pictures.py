@@ -8,32 +8,37 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from gepoc.data.formats.limits import MAX_SIDE, check_size
-from gepoc.data.formats.reader import WHITE, Frame, Header
+from gepoc.data.formats.reader import WHITE, Frame, Header, Place, Reader, Units
 from gepoc.errors import GepocError
 
 SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 TIFF_BITS, TIFF_PHOTOMETRIC, WHITE_IS_ZERO = 258, 262, 0
 
 
-def read_header(path: Path) -> Header:
-    with _open(path) as image:
-        pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
-        _check(image, pages)
-        kind = "JPEG" if image.format == "MPO" else str(image.format)
-    digits = re.findall(r"\d{1,9}", path.stem)
-    numbers = range(1, pages + 1) if pages > 1 else [int(digits[-1]) if digits else None]
-    return Header(format=kind, frames=tuple((number, "", None) for number in numbers))
+class PictureReader(Reader):
+    names, suffixes = ("PNG", "TIFF", "JPEG"), (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 
+    def recognises(self, start: bytes) -> bool:
+        return start.startswith(SIGNATURES)
 
-def decode(path: Path, frames: Sequence[int]) -> Iterator[Frame]:
-    with _open(path) as image:
-        for frame in frames:
-            image.seek(frame)
-            _check(image, 1)
-            pixels = _pixels(image, path, frame)
-            if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
-                pixels = pixels[..., 0]
-            yield Frame(pixels)
+    def header(self, path: Path) -> Header:
+        with _open(path) as image:
+            pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+            _check(image, pages)
+            kind = "JPEG" if image.format == "MPO" else str(image.format)
+        digits = re.findall(r"\d{1,9}", path.stem)
+        numbers = range(1, pages + 1) if pages > 1 else [int(digits[-1]) if digits else None]
+        return Header(format=kind, units=Units.GREY, frames=tuple(map(Place, numbers)))
+
+    def frames(self, path: Path, numbers: Sequence[int], offset: int) -> Iterator[Frame]:
+        with _open(path) as image:
+            for number in numbers:
+                image.seek(number)
+                _check(image, 1)
+                pixels = _pixels(image, path, number)
+                if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
+                    pixels = pixels[..., 0]
+                yield Frame(pixels, Units.GREY)
 
 
 def _open(path: Path) -> Image.Image:

@@ -1,35 +1,57 @@
-"""What reading a file gives, whatever its format."""
+"""The interface of every file format, and what reading a file gives."""
 
 import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from gepoc.errors import GepocError
+
 AIR_HU = -1000.0
 WHITE = 65535
+NO_HOUNSFIELD_UNITS = "not a DICOM file, so it has no Hounsfield units"
+# Raise it whenever a file's header would be read in another way: headers are cached.
+HEADER_VERSION = 3
+
+
+class Units(StrEnum):
+    HOUNSFIELD = "hounsfield"  # CT, which data.window applies to
+    GREY = "grey"  # a picture that came windowed, from 0 to `WHITE`
+
+
+class Place(NamedTuple):
+    """Where a frame lies in its scan."""
+
+    instance: int | None = None
+    plane: str | None = None
+    position: float | None = None  # in mm along the plane's normal; axial: toward the head
 
 
 class Header(NamedTuple):
-    """What is known of a file without decoding it."""
+    """What is known of a file without decoding it. None is what the file does not say."""
 
-    # Why it is no CT slice, in words fit for a report; empty for a slice.
-    reason: str = ""
+    # Why it is no slice, in words fit for a report.
+    reason: str | None = None
     # Why it cannot be read, although it should be a slice.
-    problem: str = ""
-    format: str = ""
-    patient: str = ""
-    study: str = ""
-    series: str = ""
-    series_number: str = ""
-    uid: str = ""
-    vendor: str = ""
-    thickness: str = ""
-    kernel: str = ""
+    problem: str | None = None
+    format: str | None = None
+    units: Units | None = None
+    patient_id: str | None = None
+    study: str | None = None
+    series: str | None = None
+    series_number: str | None = None
+    uid: str | None = None
+    vendor: str | None = None
+    thickness: str | None = None
+    kernel: str | None = None
     burned_in: bool = False
-    # Where in the file the tags that describe the pixels start; 0 if unknown.
-    pixel_tags_at: int = 0
-    # Per frame: its instance number, its plane ("" if unknown) and its position along the normal.
-    frames: tuple[tuple[int | None, str, float | None], ...] = ((None, "", None),)
+    # Where in the file its reader can start to decode.
+    offset: int = 0
+    frames: tuple[Place, ...] = (Place(),)
 
 
 class Frame(NamedTuple):
@@ -37,15 +59,35 @@ class Frame(NamedTuple):
 
     # float32 (rows, columns) in HU, or uint16 (rows, columns) or (rows, columns, 3) of a picture.
     pixels: np.ndarray
+    units: Units
     # A pixel's height over its width.
     aspect: float = 1.0
-
-    @property
-    def in_hounsfield_units(self) -> bool:
-        return self.pixels.dtype == np.float32
 
     def digest(self) -> str:
         """Equal digests give equal model inputs, under any preprocessing."""
         fingerprint = hashlib.sha256(f"{self.pixels.shape}{self.aspect}".encode())
         fingerprint.update(np.ascontiguousarray(self.pixels).data)
         return fingerprint.hexdigest()[:32]
+
+
+class Reader(ABC):
+    """A family of formats. It may raise anything on a damaged file, and need not name the file."""
+
+    names: tuple[str, ...]
+    # A file with such a suffix that no reader recognises is damaged, rather than clutter.
+    suffixes: tuple[str, ...]
+
+    @abstractmethod
+    def recognises(self, start: bytes) -> bool:
+        """Whether a file that begins with these bytes is its own."""
+
+    @abstractmethod
+    def header(self, path: Path) -> Header: ...
+
+    @abstractmethod
+    def frames(self, path: Path, numbers: Sequence[int], offset: int) -> Iterator[Frame]:
+        """Decode these frames, counted from 0. `offset` is the header's, or 0."""
+
+    def volume(self, path: Path) -> np.ndarray:
+        """The whole file in Hounsfield units: float32 (frames, rows, columns)."""
+        raise GepocError(NO_HOUNSFIELD_UNITS)

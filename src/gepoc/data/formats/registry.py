@@ -1,4 +1,4 @@
-"""Recognises files by their content, and reads them."""
+"""Recognises files by their content, and hands each to its reader."""
 
 import re
 import warnings
@@ -8,15 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from gepoc.data.formats import dicom_header as dicom
-from gepoc.data.formats import hounsfield, pictures
-from gepoc.data.formats.reader import Frame, Header
+from gepoc.data.formats import dicom, pictures
+from gepoc.data.formats.reader import NO_HOUNSFIELD_UNITS, Frame, Header, Reader
 from gepoc.errors import GepocError
 
-IMAGE_SUFFIXES = {".dcm", ".dicom", ".ima", ".png", ".tif", ".tiff", ".jpg", ".jpeg"}
-# Without a preamble, DICOM starts with a tag of group 2 or 8, in either byte order.
-FIRST_GROUPS = (b"\x02\0", b"\x08\0", b"\0\x08")
-NOT_AN_IMAGE = "not a DICOM, PNG, TIFF or JPEG file"
+# The first that recognises a file reads it. A DICOM file's preamble may be a TIFF header.
+READERS: tuple[Reader, ...] = (
+    dicom.DicomReader(),
+    pictures.PictureReader(),
+)
+# How much of a file's start the readers are shown.
+START_BYTES = 512
 
 
 def read_ct(path: Path | str) -> np.ndarray:
@@ -26,17 +28,9 @@ def read_ct(path: Path | str) -> np.ndarray:
     """
     try:
         with _explained():
-            if _format(Path(path)) != "dicom":
-                raise GepocError("not a DICOM file, so it has no Hounsfield units")
-            dataset, _ = dicom.open_dicom(Path(path), pixels=True)
-            reason = dicom.why_no_slice(dataset)
-            if reason not in ("", "localizer"):
-                raise GepocError(f"not a CT slice ({reason})")
-            count = dicom.check_decodable(dataset)
-            volume = np.empty((count, dataset.Rows, dataset.Columns), np.float32)
-            for position, frame in enumerate(hounsfield.decode(dataset, range(count))):
-                volume[position] = frame.pixels
-            return volume
+            if reader := _reader(Path(path)):
+                return reader.volume(Path(path))
+            raise GepocError(NO_HOUNSFIELD_UNITS)
     except GepocError as error:
         raise GepocError(f"{path}: {error}") from error
 
@@ -45,42 +39,38 @@ def read_header(path: Path) -> Header:
     """Never raises: what is wrong with the file is in the result."""
     try:
         with _explained():
-            kind = _format(path)
-            if kind:
-                return dicom.read_header(path) if kind == "dicom" else pictures.read_header(path)
+            if reader := _reader(path):
+                return reader.header(path)
             # Exports have no suffix, or a UID for a name; a failed copy leaves nothing, or zeros.
             blank_export = not re.search("[a-zA-Z]", path.suffix) and not any(_start(path)[:128])
-            if path.suffix.lower() in IMAGE_SUFFIXES or blank_export:
+            if blank_export or any(path.name.lower().endswith(r.suffixes) for r in READERS):
                 raise GepocError("damaged: it is empty, or does not start like an image")
-            return Header(reason=NOT_AN_IMAGE)
+            return Header(reason=_not_an_image())
     except GepocError as error:
         return Header(problem=str(error))
 
 
-def read_frames(path: Path, frames: Sequence[int], pixel_tags_at: int) -> Iterator[Frame]:
+def read_frames(path: Path, numbers: Sequence[int], offset: int) -> Iterator[Frame]:
     """Decode the given frames. Errors leave it to the caller to name the file."""
     with _explained():
-        if _format(path) == "picture":
-            yield from pictures.decode(path, frames)
-        else:
-            dataset = dicom.open_pixels(path, pixel_tags_at)
-            dicom.check_decodable(dataset)
-            yield from hounsfield.decode(dataset, frames)
+        if not (reader := _reader(path)):
+            raise GepocError(_not_an_image())
+        yield from reader.frames(path, numbers, offset)
 
 
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(132)
+        return file.read(START_BYTES)
 
 
-def _format(path: Path) -> str | None:
+def _reader(path: Path) -> Reader | None:
     start = _start(path)
-    # DICM comes first: a DICOM file's preamble may be a TIFF header.
-    if start[128:] == b"DICM":
-        return "dicom"
-    if start.startswith(pictures.SIGNATURES):
-        return "picture"
-    return "dicom" if start.startswith(FIRST_GROUPS) else None
+    return next((reader for reader in READERS if reader.recognises(start)), None)
+
+
+def _not_an_image() -> str:
+    *others, last = (name for reader in READERS for name in reader.names)
+    return f"not a {', '.join(others)} or {last} file"
 
 
 @contextmanager

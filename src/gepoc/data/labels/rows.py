@@ -36,7 +36,6 @@ class Row(NamedTuple):
     label: str
     # What the row picks slices by: a path, a UID, a series or a patient.
     key: str
-    # None if the table has no such column.
     patient: str | None
     # Inclusive ranges of instance numbers; none means all.
     ranges: tuple[tuple[int, int], ...]
@@ -45,8 +44,9 @@ class Row(NamedTuple):
 @dataclass(frozen=True)
 class LabelTable:
     name: str
-    label_column: str
+    heading: str  # of the labels' column
     picker: str
+    has_patients: bool
     rows: list[Row]
 
 
@@ -105,11 +105,12 @@ def read_labels(path: Path, data: DataSettings, checks: Checks) -> LabelTable:
         elif ranges is None:
             faults.append(f"row {number}: {span!r} is no range of slices, such as 40-52")
         else:
-            rows.append(Row(number, label, key, patient, ranges))
+            rows.append(Row(number, label, key, patient or None, ranges))
     if spans and picker in ("series", "patient"):
         faults += _forgotten_ranges(table.index.tolist(), labels.tolist(), spans)
     checks.problem(f"Complete or remove these rows of {path.name}:", faults)
-    return LabelTable(path.name, named.get("label", str(labels.name)), picker, rows)
+    heading = named.get("label", str(labels.name))
+    return LabelTable(path.name, heading, picker, patients is not None, rows)
 
 
 def _usual(table: pd.DataFrame, role: str, named: dict[str, str]) -> str | None:

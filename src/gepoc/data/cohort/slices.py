@@ -1,0 +1,127 @@
+"""The second stage: the slices that can be used, whatever the format of their files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+
+from gepoc.data.checks import Checks, listing
+from gepoc.data.cohort.columns import ColumnTable, objects
+from gepoc.data.files import Entry, Files
+from gepoc.data.formats.reader import Units
+from gepoc.data.labels.classes import class_names
+from gepoc.data.labels.source import Labelled, Labels, Unlabelled
+from gepoc.errors import GepocError
+
+FROM_PLACE = ("instance", "plane", "position")
+FROM_HEADER = (
+    *("units", "format", "uid", "study", "patient_id"),
+    *("vendor", "thickness", "kernel", "burned_in"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Slices(ColumnTable):
+    path: np.ndarray  # relative to the root, with forward slashes
+    frame: np.ndarray  # from 0
+    scan: np.ndarray
+    # As in `Place`.
+    instance: np.ndarray
+    plane: np.ndarray
+    position: np.ndarray
+    # As in `Header`. `patient_id` is the file's own tag, whatever names the patient.
+    units: np.ndarray
+    format: np.ndarray
+    uid: np.ndarray
+    study: np.ndarray
+    patient_id: np.ndarray
+    vendor: np.ndarray
+    thickness: np.ndarray
+    kernel: np.ndarray
+    burned_in: np.ndarray
+    # Of the pixels, whatever the file's name or compression; None until they are decoded.
+    digest: np.ndarray
+
+    @classmethod
+    def of_lists(cls, lists: Mapping[str, Sequence[Any]]) -> Self:
+        columns = {name: objects(values) for name, values in lists.items()}
+        for name, kind in (("frame", int), ("burned_in", bool)):
+            columns[name] = columns[name].astype(kind)
+        return cls(**columns)
+
+    @classmethod
+    def of_entries(cls, entries: Sequence[Entry]) -> Self:
+        sources = (
+            *("path", "frame", "scan"),
+            *(f"place.{name}" for name in FROM_PLACE),
+            *(f"header.{name}" for name in FROM_HEADER),
+        )
+        lists = {name.rpartition(".")[2]: list(map(attrgetter(name), entries)) for name in sources}
+        return cls.of_lists(lists | {"digest": [None] * len(entries)})
+
+    @property
+    def is_ct(self) -> np.ndarray:
+        """The others are pictures, which came in a window of their own."""
+        return self.units == Units.HOUNSFIELD
+
+
+def labelled_slices(
+    files: Files, labels: Labels, rename: Mapping[str, str | None] | None, checks: Checks
+) -> tuple[Slices, list[Labelled]]:
+    """The usable slices that have a label, and those labels under their classes' names."""
+    both = list(zip(files.entries, labels.entries, strict=True))
+    names = class_names(
+        (given.label for entry, given in both if isinstance(given, Labelled) and not entry.reason),
+        rename,
+    )
+    wanted, classes = [], []
+    for entry, given in both:
+        if entry.reason:
+            checks.leave_out(entry.path, entry.reason)
+        elif isinstance(given, Unlabelled):
+            unreadable = entry.header.problem and "unreadable, and not labelled"
+            checks.leave_out(entry.path, unreadable or given.reason)
+        elif not (name := names[given.label]):
+            checks.leave_out(entry.path, "left out by data.rename")
+        elif _is_readable(entry, checks):
+            wanted.append(entry)
+            classes.append(Labelled(name, given.patient))
+    hint = " Use a folder for each class, or a table as data.labels."
+    return _at_least_one(wanted, files, checks, hint), classes
+
+
+def unlabelled_slices(files: Files, checks: Checks) -> Slices:
+    """Every usable slice: scan by scan, from the feet to the head."""
+    wanted = []
+    for entry in sorted(files.entries, key=_anatomical_order):
+        if entry.reason:
+            checks.leave_out(entry.path, entry.reason)
+        elif _is_readable(entry, checks):
+            wanted.append(entry)
+    return _at_least_one(wanted, files, checks, "")
+
+
+def _anatomical_order(entry: Entry) -> tuple[str, str, float, float]:
+    position, instance = entry.place.position, entry.place.instance
+    return (
+        entry.patient or "",
+        entry.scan,
+        np.inf if position is None else position,
+        np.inf if instance is None else instance,
+    )
+
+
+def _is_readable(entry: Entry, checks: Checks) -> bool:
+    if entry.header.problem:
+        checks.bad_files({entry.path: entry.header.problem})
+    return not entry.header.problem
+
+
+def _at_least_one(entries: list[Entry], files: Files, checks: Checks, hint: str) -> Slices:
+    if not entries:
+        checks.raise_problems()
+        left_out = f" Left out: {listing(checks.left_out)}." if checks.left_out else ""
+        raise GepocError(f"No usable slices in {files.root}.{left_out}{hint}")
+    return Slices.of_entries(entries)

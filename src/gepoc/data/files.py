@@ -1,0 +1,137 @@
+"""The first stage: every file under a folder, with what its header says."""
+
+import os
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from gepoc.config.data import DataSettings
+from gepoc.data.formats.reader import HEADER_VERSION, Header, Place
+from gepoc.errors import GepocError
+from gepoc.io.array_cache import Memo, stamp
+from gepoc.io.process_pool import ProcessPool
+
+SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"}
+SYSTEM_FILE = Header(reason="hidden or system file")
+
+
+class Entry(NamedTuple):
+    """One frame of a file, or a file that has none."""
+
+    path: str  # relative to the root, with forward slashes
+    frame: int  # from 0
+    header: Header
+    place: Place
+    patient: str | None  # by its folder or its tag
+    reason: str | None  # why it is not a wanted slice
+
+    @property
+    def scan(self) -> str:
+        """Its series. Pictures have none but their folder."""
+        return self.header.series or self.path.rpartition("/")[0] or "."
+
+    @property
+    def is_multiframe(self) -> bool:
+        return len(self.header.frames) > 1
+
+
+@dataclass(frozen=True)
+class Files:
+    root: Path
+    entries: list[Entry]  # sorted by path
+    stamps: dict[str, str]  # by path; each changes with its file
+
+
+def data_root(data: DataSettings) -> Path:
+    if data.root is None:
+        raise GepocError("Give data.root, the folder that holds the images.")
+    if not data.root.is_dir():
+        raise GepocError(
+            f"data.root: {data.root.absolute()} is not a folder. Give the folder of the images."
+        )
+    return data.root.resolve()
+
+
+def check_outside_data(folder: Path, data: DataSettings) -> None:
+    """Pictures written under the root would be read as data the next time."""
+    if folder.resolve().is_relative_to(data_root(data)):
+        raise GepocError(
+            f"{folder} is inside data.root, where nothing is written. Choose another output_dir."
+        )
+
+
+def index_files(
+    root: Path,
+    cache_dir: Path,
+    processes: ProcessPool,
+    *,
+    plane: str,
+    patient_folder: int | None = None,
+    within: tuple[str, ...] = ("",),
+) -> Files:
+    """`within` limits it to some files and folders under `root`. Headers are remembered."""
+    skip = {_identity(cache_dir.stat())} if cache_dir.exists() else set()
+    found = dict(entry for name in within for entry in _walk(str(root), name, skip))
+    headers = {path: entry for path, entry in found.items() if isinstance(entry, Header)}
+    stamps = {path: entry for path, entry in found.items() if isinstance(entry, str)}
+    with Memo(cache_dir, root, "headers", HEADER_VERSION) as memo:
+        for path, file_stamp in stamps.items():
+            if known := memo.get(path, file_stamp):
+                headers[path] = Header(*known)
+        unknown = sorted(stamps.keys() - headers.keys())
+        results = processes.map(partial(_read_header, root), unknown, "Indexing")
+        for path, header in zip(unknown, results, strict=True):
+            headers[path] = header
+            # A problem may pass, as when a decoder is installed, so it is not remembered.
+            if not header.problem:
+                memo.put(path, stamps[path], header)
+
+    entries = []
+    for path, header in sorted(headers.items()):
+        patient = _folder_at(path, patient_folder) if patient_folder else header.patient_id
+        for frame, place in enumerate(map(Place._make, header.frames)):
+            wanted = plane == "any" or place.plane in (None, plane)
+            reason = header.reason if wanted else f"{place.plane} slice (data.plane={plane})"
+            entries.append(Entry(path, frame, header, place, patient, reason))
+    return Files(root, entries, stamps)
+
+
+def _folder_at(path: str, level: int) -> str | None:
+    folders = path.split("/")[:-1]
+    return folders[level - 1 if level > 0 else level] if abs(level) <= len(folders) else None
+
+
+def _read_header(root: Path, path: str) -> Header:
+    # Imported here, so that a start with everything cached never loads pydicom.
+    from gepoc.data.formats.registry import read_header
+
+    return read_header(root / path)
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def _walk(root: str, path: str, skip: set[tuple[int, int]]) -> Iterator[tuple[str, str | Header]]:
+    """Each file with its stamp, or with a header where there is no need to open it."""
+    try:
+        status = os.stat(f"{root}/{path}")  # noqa: PTH116 (pathlib would double the time)
+        names = os.listdir(f"{root}/{path}") if stat.S_ISDIR(status.st_mode) else None  # noqa: PTH208
+    except OSError as error:
+        yield path, Header(problem=f"unreadable, or a broken link: {error.strerror}")
+        return
+    if names is None:
+        is_file = stat.S_ISREG(status.st_mode)
+        yield path, stamp(status) if is_file else SYSTEM_FILE
+    elif _identity(status) not in skip:
+        # A link back to a folder above would go round for ever.
+        above = skip | {_identity(status)}
+        for name in names:
+            child = f"{path}/{name}" if path else name
+            if name.startswith(".") or name.lower() in SYSTEM_NAMES:
+                yield child, SYSTEM_FILE
+            else:
+                yield from _walk(root, child, above)

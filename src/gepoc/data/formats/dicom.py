@@ -1,0 +1,38 @@
+"""The reader of DICOM CT."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gepoc.data.formats import dicom_header, hounsfield
+from gepoc.data.formats.reader import Frame, Header, Reader
+from gepoc.errors import GepocError
+
+# Without a preamble, DICOM starts with a tag of group 2 or 8, in either byte order.
+FIRST_GROUPS = (b"\x02\0", b"\x08\0", b"\0\x08")
+
+
+class DicomReader(Reader):
+    names, suffixes = ("DICOM",), (".dcm", ".dicom", ".ima")
+
+    def recognises(self, start: bytes) -> bool:
+        return start[128:132] == b"DICM" or start.startswith(FIRST_GROUPS)
+
+    def header(self, path: Path) -> Header:
+        return dicom_header.read_header(path)
+
+    def frames(self, path: Path, numbers: Sequence[int], offset: int) -> Iterator[Frame]:
+        dataset = dicom_header.open_pixels(path, offset)
+        dicom_header.check_decodable(dataset)
+        return hounsfield.decode(dataset, numbers)
+
+    def volume(self, path: Path) -> np.ndarray:
+        dataset, _ = dicom_header.open_dicom(path, pixels=True)
+        if (reason := dicom_header.why_no_slice(dataset)) not in (None, "localizer"):
+            raise GepocError(f"not a CT slice ({reason})")
+        count = dicom_header.check_decodable(dataset)
+        volume = np.empty((count, dataset.Rows, dataset.Columns), np.float32)
+        for position, frame in enumerate(hounsfield.decode(dataset, range(count))):
+            volume[position] = frame.pixels
+        return volume

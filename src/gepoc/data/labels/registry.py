@@ -1,0 +1,16 @@
+"""Picks the source of labels that the settings ask for."""
+
+from gepoc.config.data import DataSettings
+from gepoc.data.checks import Checks
+from gepoc.data.labels import folders, table
+from gepoc.data.labels.source import LabelSource
+
+# The first that applies is used.
+SOURCES: tuple[type[LabelSource], ...] = (
+    table.TableLabels,
+    folders.FolderLabels,
+)
+
+
+def label_source(data: DataSettings, checks: Checks) -> LabelSource:
+    return next(source for source in SOURCES if source.applies(data))(data, checks)

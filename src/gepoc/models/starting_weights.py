@@ -1,0 +1,13 @@
+"""What a network started from. Apart from the loading, so that it can be read without torch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class StartingWeights:
+    source: str  # imagenet, file or none
+    digest: str
+    # Names of layers.
+    loaded: list[str]
+    random: list[str]
+    frozen: list[str]

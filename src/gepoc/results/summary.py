@@ -1,0 +1,101 @@
+"""Where a run stands, without the metrics."""
+
+import numpy as np
+import pandas as pd
+
+from gepoc.metrics.confusion import ACCURACY
+from gepoc.results.ledger import Ledger
+from gepoc.store.fold_record import FoldRecord
+from gepoc.store.results import (
+    FinalModel,
+    FirstStop,
+    Headline,
+    Stopping,
+    Summary,
+    Timings,
+    Untested,
+)
+from gepoc.store.run import Run
+
+
+def summarise(ledger: Ledger) -> Summary:
+    run, final_model = ledger.run, ledger.final_model()
+    config, classes = run.config, run.cohort.classes
+    untested = run.cohort.samples[ledger.untested_rows()]
+    return Summary(
+        finished=bool(final_model),
+        stopped_early=ledger.stopped_early,
+        estimate=_headline(ledger),
+        planned_folds=config.cv.folds,
+        group_by=config.cv.group_by,
+        patients_overlap=config.cv.group_by == "slice",
+        synthetic=run.is_synthetic,
+        model=config.model.title,
+        pairs=config.data.pairs,
+        classes=list(classes),
+        positive=classes[1] if len(classes) == 2 else None,
+        warnings=[*run.cohort.remarks.warnings, *run_warnings(run)],
+        stopping=Stopping(**dict(config.stopping), methods=_first_stops(ledger)),
+        folds=[fold.result for fold in ledger.folds],
+        untested=Untested(slices=len(untested), patients=untested.patient_count),
+        final_model=FinalModel(
+            kind=config.final_model, members=[member.folder.name for member in final_model]
+        ),
+        weights=run.weights,
+        versions=_versions(ledger.records + final_model),
+        timings=_timings(ledger),
+    )
+
+
+def run_warnings(run: Run) -> list[str]:
+    """What a reader of the figures must know, beyond what the cohort warns of."""
+    found = []
+    if run.is_synthetic:
+        found.append("The cohort is synthetic: the figures say nothing about real patients.")
+    # The last layer is always new.
+    if not run.weights.loaded:
+        found.append("Training started from random weights, not pretrained ones.")
+    elif len(run.weights.random) > 1:
+        layers = ", ".join(run.weights.random)
+        found.append(f"The starting weights lack these layers, which started at random: {layers}.")
+    if stuck := [layer for layer in run.weights.frozen if layer in run.weights.random]:
+        found.append(f"These layers were frozen at random weights: {', '.join(stuck)}.")
+    return found
+
+
+def _headline(ledger: Ledger) -> Headline | None:
+    if not ledger.folds:
+        return None
+    last = ledger.folds[-1].estimate
+    return Headline(
+        metric=ACCURACY.name,
+        mean=last.mean,
+        lower=last.lower,
+        upper=last.upper,
+        method=last.method,
+        reason=last.reason,
+    )
+
+
+def _first_stops(ledger: Ledger) -> dict[str, FirstStop]:
+    def first_stop(method: str) -> int | None:
+        stops = [fold.result.ranges[method].stop for fold in ledger.folds]
+        return stops.index(True) + 1 if any(stops) else None
+
+    return {
+        rule.method: FirstStop(max_width=rule.width_limit, stops_after=first_stop(rule.method))
+        for rule in ledger.run.config.stop_rule.with_others()
+    }
+
+
+def _timings(ledger: Ledger) -> Timings:
+    seconds = [record.training.seconds for record in ledger.records]
+    skipped = len(ledger.run.tasks) - len(seconds) if ledger.stopped_early else 0
+    saved = skipped * float(np.mean(seconds)) if skipped else 0.0
+    return Timings(training_seconds=sum(seconds), saved_seconds=saved)
+
+
+def _versions(records: list[FoldRecord]) -> dict[str, str]:
+    """Those that trained the folds; several, if the run was resumed after an upgrade."""
+    used = pd.DataFrame([record.training.versions for record in records])
+    return {str(name): " and ".join(column.dropna().unique()) for name, column in used.items()}

@@ -1,0 +1,61 @@
+"""What makes a run that run: its data, its starting weights and the settings that shape results.
+
+Paths, the device, the executor and the stop rule are left out, as they change no fold's result.
+So is whatever has the value that earlier releases implied, so that their runs are found again.
+"""
+
+import re
+from typing import Any, Self
+
+from gepoc.config.base import flatten
+from gepoc.config.schema import Config
+from gepoc.data.cohort.cohort import SplitCohort
+from gepoc.data.preprocessing import PREPROCESSING_VERSION
+from gepoc.io.files import digest
+from gepoc.store.document import Stored
+from gepoc.store.migrations import first_released_name
+
+SHAPING: Any = {
+    "seed": True,
+    "cv": True,
+    "train": True,
+    "model": True,
+    "data": {"pairs", "window", "size"},
+}
+
+
+class Identity(Stored):
+    settings: dict[str, Any]
+    fingerprints: dict[str, str]
+    preprocessing: int = 2  # its version; format 1 implies this one
+
+    @classmethod
+    def of(cls, config: Config, cohort: SplitCohort, network: dict[str, str]) -> Self:
+        """`network` holds the fingerprints of the untrained network."""
+        settings = flatten(config.model_dump(mode="json", include=SHAPING, exclude_defaults=True))
+        del settings["model.weights"]  # a path; a fingerprint stands for it
+        settings["model._target_"] = first_released_name(config.model.target)
+        samples = cohort.samples
+        images = samples.digests(cohort.slices).tolist()
+        data = {
+            "images": digest(sorted(images)),
+            "labels": digest(sorted(zip(images, samples.label, strict=True))),
+            # In row order, which the records refer to.
+            "splits": digest(
+                [
+                    list(zip(images, cohort.split.parts.tolist(), strict=True)),
+                    samples.people().tolist(),
+                ]
+            ),
+        }
+        return cls(
+            settings=settings | {"classes": list(cohort.classes)},
+            fingerprints=data | network,
+            preprocessing=PREPROCESSING_VERSION,
+        )
+
+    def folder_name(self, config: Config) -> str:
+        data = "demo" if config.data.root is None else config.data.name
+        size = f"-pairs{config.data.pairs}" if config.data.pairs else ""
+        readable = re.sub(r"[^\w.-]+", "_", f"{data}-{config.model.title}{size}")
+        return f"{readable}-{digest(self.model_dump(exclude_defaults=True))[:8]}"
