@@ -1,9 +1,10 @@
 # PyTorch's wheels bring their CUDA libraries; `docker run --gpus all` adds the driver.
 FROM python:3.11-slim-bookworm
 
+# compute.compile needs a compiler: C for Triton on a GPU, C++ on the CPU.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends make \
+    && apt-get install --yes --no-install-recommends g++ make \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/gepoc

@@ -20,6 +20,7 @@ cv:
   folds: 10
   group_by: patient # patient, or slice (the paper's split: patients overlap)
   holdout: 0.0 # share of patients set aside before any fold
+  seed: null # of the parts, the draw and the fold order; null: the same as seed
 
 train:
   epochs: ${if_demo:4,10}
@@ -52,11 +53,8 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: auto # chosen by the callback below
+    dir: auto # one that the same command finds again
     subdir: .
-  callbacks:
-    sweep:
-      _target_: gepoc.cli.sweep.ChooseFolder
   job:
     name: gepoc
     chdir: false

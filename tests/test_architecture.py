@@ -29,7 +29,8 @@ ONLY_IN = {
     "torch": {"models", "training", "study", "inference"},
     "pydicom": {"data"},
     "matplotlib": {"report"},
-    "argparse": {"config", "cli"},
+    "argparse": {"cli"},
+    "unittest": set(),
 }
 
 

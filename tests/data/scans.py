@@ -96,7 +96,7 @@ def configure(root, *others):
 
 def build(root, *others):
     config = configure(root, *others)
-    return build_cohort(config.data, config.cv, config.seed, config.cache_dir)
+    return build_cohort(config.data, config.cv, config.split_seed, config.cache_dir)
 
 
 def listed(cohort):

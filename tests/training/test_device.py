@@ -7,7 +7,8 @@ import torch
 import gepoc as package
 from gepoc.config.compose import load
 from gepoc.models.network import Network
-from gepoc.training.device import choose_device, choose_precision
+from gepoc.training.cards import choose_device
+from gepoc.training.device import choose_precision
 from gepoc.training.inputs import Inputs
 from gepoc.training.trainer import Trainer
 from tests.support import failure, gepoc, outcome, results, table, tiny, with_model

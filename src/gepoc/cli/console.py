@@ -1,10 +1,16 @@
-"""Shows a study's events on the terminal."""
+"""Shows a study's events on the terminal, and through the logger in train.log."""
 
+import logging
 from typing import Self
 
 from tqdm import tqdm
 
+from gepoc.report import wording
+from gepoc.store.results import Results
+from gepoc.study.events import FoldAccepted, RunEnded, RunStarted
 from gepoc.training.events import EpochEnded, Event, FitEnded, FitStarted, StepEnded
+
+log = logging.getLogger(__name__)
 
 
 class Console:
@@ -27,3 +33,31 @@ class Console:
                 self._bar.set_postfix(figures, refresh=False)
             case FitEnded():
                 self._bar.close()
+            case RunStarted():
+                _show_start(event)
+            case FoldAccepted(_, results):
+                log.info(wording.fold_line(results, len(results.folds)))
+            case RunEnded(_, results):
+                _show_end(results)
+
+
+def _show_start(event: RunStarted) -> None:
+    finished, weights = len(event.results.folds), event.results.weights
+    log.info("Run: %s%s", event.folder, f" (resuming after fold {finished})" if finished else "")
+    log.info(event.cohort)
+    if weights.loaded:
+        log.info("Pretrained layers: %s", ", ".join(weights.loaded))
+        log.info("New layers: %s", ", ".join(weights.random) or "none")
+    for warning in event.warnings:
+        log.warning(warning)
+    for done in range(1, finished + 1):
+        log.info(wording.fold_line(event.results, done))
+
+
+def _show_end(results: Results) -> None:
+    log.info("\n%s\n", wording.metrics_table(results))
+    log.info("%s%s", "(Synthetic data) " if results.synthetic else "", wording.answer(results))
+    for sentence in wording.other_methods(results):
+        log.info(sentence)
+    if results.untested.slices:
+        log.info(wording.untested(results))

@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from gepoc.config.compose import parse, quoted
+from gepoc.cli.overrides import parse
+from gepoc.config.compose import quoted
 from gepoc.data import conversion
 from gepoc.data.cohort.assembly import build_cohort
 from gepoc.data.cohort.cohort import Cohort
@@ -37,7 +38,9 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
             raise GepocError("--key names patients: give a new file, outside output_dir.")
 
     # A draw depends on the parts. Without one there is no need for enough patients to split.
-    cohort = build_cohort(data, config.cv if data.pairs else None, config.seed, config.cache_dir)
+    cohort = build_cohort(
+        data, config.cv if data.pairs else None, config.split_seed, config.cache_dir
+    )
     print(describe(cohort))
     if cohort.slices.burned_in.any() and not args.allow_burned_in:
         raise GepocError(

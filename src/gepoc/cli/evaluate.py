@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from gepoc.config.compose import parse
+from gepoc.cli.overrides import parse
 from gepoc.errors import GepocError
 from gepoc.store import layout
 from gepoc.store.run import Run

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gepoc.config.compose import parse
+from gepoc.cli.overrides import parse
 from gepoc.data.checks import MOST_EXAMPLES, LeftOut
 from gepoc.data.cohort.assembly import build_cohort
 from gepoc.data.cohort.cohort import Cohort
@@ -25,7 +25,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     data = or_demo(config.data, config.cache_dir)
     folder = config.output_dir or Path("runs", "inspect-" + re.sub(r"[^\w.-]+", "_", data.name))
     check_outside_data(folder, data)
-    cohort = build_cohort(data, config.cv, config.seed, config.cache_dir)
+    cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir)
     print(describe(cohort))
     _print_duplicates(cohort)
 

@@ -13,19 +13,18 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     folder = parser.parse_args(argv).folder
     runs = find_runs(folder)
 
-    if (folder / layout.MANIFEST).exists():
-        from gepoc.report.run_report import write_run_report
-        from gepoc.report.wording import answer
-        from gepoc.results.compute import compute_results
-        from gepoc.results.ledger import Ledger
-        from gepoc.store.run import Run
+    from gepoc.report.run_report import write_run_report
+    from gepoc.report.study_report import write_study_report
+    from gepoc.report.wording import answer
+    from gepoc.results.compute import compute_results
+    from gepoc.results.ledger import Ledger
+    from gepoc.store.run import Run
 
-        ledger = Ledger(Run.open(folder))
-        results = compute_results(ledger)
-        write_run_report(ledger, results)
+    ledgers = [Ledger(Run.open(run)) for run in runs]
+    if (folder / layout.MANIFEST).exists():
+        results = compute_results(ledgers[0])
+        write_run_report(ledgers[0], results)
         print(answer(results))
     else:
-        from gepoc.report.sweep_report import write_sweep_report
-
-        print(write_sweep_report(folder, runs))
+        print(write_study_report(folder, ledgers))
     print(f"Report: {folder / layout.REPORT}")

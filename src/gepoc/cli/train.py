@@ -1,45 +1,76 @@
-"""`gepoc train`: one job, or a sweep under any Hydra launcher."""
+"""`gepoc train`: one job, or a sweep under any Hydra launcher.
+
+It drives Hydra's engine, whose version is pinned, and not `hydra.main`: that reads `sys.argv`,
+prints errors its own way and drops what a sweep's jobs return.
+"""
 
 import argparse
-import os
-import sys
-import uuid
-from collections.abc import Sequence
-from unittest.mock import patch
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
-import hydra
-from hydra.core.hydra_config import HydraConfig
+from hydra import version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path, get_args_parser
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
 from hydra.types import RunMode
-from omegaconf import DictConfig
 
 from gepoc.cli import sweep
 from gepoc.config.compose import CONFIG_NAME, CONFIG_PACKAGE, as_typed, short_errors, validate
+from gepoc.errors import GepocError
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
-    launch = uuid.uuid4().hex
-    single: list[DictConfig] = []
+    hydras_parser = get_args_parser()
+    hydras_parser.prog = parser.prog
+    args = hydras_parser.parse_intermixed_args(as_typed(argv))
+    name, overrides = args.config_name or CONFIG_NAME, args.overrides
+    with short_errors(), _engine(args.config_path, args.config_dir) as hydra:
+        if _shows_only(hydra, name, hydras_parser, args):
+            return
+        if args.multirun or hydra.get_mode(name, overrides) == RunMode.MULTIRUN:
+            sweep.launch(hydra, name, overrides)
+            return
+        # Trained outside Hydra's job, which would add lines of its own to an error.
+        config = validate(hydra.run(name, lambda composed: composed, overrides).return_value)
 
-    @hydra.main(f"pkg://{CONFIG_PACKAGE}", CONFIG_NAME, version_base="1.3")
-    def entry(composed: DictConfig) -> None:
-        if HydraConfig.get().mode == RunMode.MULTIRUN:
-            sweep.run_job(composed, launch)
-        else:
-            single.append(composed)
+    from gepoc.cli.job import train  # only now, so that a typo does not wait for torch
 
-    # Hydra refuses a flag in the midst of the overrides.
-    argv = sorted(argv, key=lambda argument: argument not in ("-m", "--multirun"))
-    # Hydra reads sys.argv, and prints errors itself unless asked for them in full.
-    with (
-        patch.object(sys, "argv", [parser.prog, *as_typed(argv)]),
-        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-        short_errors(),
-    ):
-        entry()
-        # Outside Hydra's job, which would add lines of its own to an error.
-        configs = list(map(validate, single))
-    for config in configs:
-        from gepoc.cli.job import train  # only now, so that a typo does not wait for torch
+    train(config, sweep.RUNS)
 
-        train(config, sweep.RUNS)
-    sweep.finish(launch)
+
+@contextmanager
+def _engine(config_path: str | None, config_dir: str | None) -> Iterator[Hydra]:
+    version.setbase("1.3")
+    search_path = create_config_search_path(config_path or f"pkg://{CONFIG_PACKAGE}")
+    if config_dir is not None:
+        if not Path(config_dir).is_dir():
+            raise GepocError(f"--config-dir: {Path(config_dir).absolute()} is not a folder")
+        own = f"file://{Path(config_dir).absolute()}"
+        search_path.prepend("command-line", own, SearchPathQuery(provider="schema"))
+    try:
+        yield Hydra.create_main_hydra2("gepoc", search_path)
+    finally:
+        GlobalHydra.instance().clear()
+
+
+def _shows_only(
+    hydra: Hydra, name: str, parser: argparse.ArgumentParser, args: argparse.Namespace
+) -> bool:
+    """Carry out any of Hydra's flags that print, and do not run."""
+    if args.experimental_rerun or (args.resolve and not (args.cfg or args.help)):
+        raise GepocError("--resolve goes with --cfg, and a run is rerun by its own command")
+    if args.help:
+        hydra.app_help(name, parser, args)
+    elif args.hydra_help:
+        hydra.hydra_help(name, parser, args)
+    elif args.cfg:
+        hydra.show_cfg(name, args.overrides, args.cfg, args.package, args.resolve)
+    elif args.info:
+        hydra.show_info(args.info, name, args.overrides)
+    elif args.shell_completion:
+        hydra.shell_completion(name, args.overrides)
+    else:
+        return False
+    return True

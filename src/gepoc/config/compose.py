@@ -1,6 +1,5 @@
 """Composes the YAML configs with Hydra, and validates the result."""
 
-import argparse
 import difflib
 import re
 from collections.abc import Iterator, Sequence
@@ -39,16 +38,6 @@ def load(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Confi
         overrides = [*overrides, f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"]
     with short_errors():
         return validate(_compose(overrides))
-
-
-def parse(
-    parser: argparse.ArgumentParser, argv: Sequence[str]
-) -> tuple[argparse.Namespace, Config]:
-    """Parse the arguments of a command that takes the same overrides as `train`."""
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
-    parser.add_argument("--config-dir", type=Path, help="a folder with your own configs")
-    args = parser.parse_intermixed_args(argv)
-    return args, load(args.overrides, args.config_dir)
 
 
 def validate(composed: DictConfig) -> Config:

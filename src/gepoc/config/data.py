@@ -27,6 +27,7 @@ Label = Annotated[
 ]
 # Strict, or `true` would pass as 1.
 Whole = Annotated[int, Field(strict=True)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class Columns(Settings):
@@ -100,6 +101,7 @@ class SplitSettings(Settings):
     folds: Annotated[Whole, Field(ge=3)]
     group_by: Literal["patient", "slice"]
     holdout: float = Field(ge=0, lt=1)
+    seed: Seed | None = None  # None: the run's own seed
 
     @property
     def parts(self) -> int:

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import PositiveInt, field_validator, model_validator
 
 from gepoc.config.base import Settings
-from gepoc.config.data import DataSettings, SplitSettings
+from gepoc.config.data import DataSettings, Seed, SplitSettings
 from gepoc.config.training import ComputeSettings, ModelSettings, TrainSettings
 from gepoc.stopping.rule import StopRule
 
@@ -30,7 +30,7 @@ class ReportSettings(Settings):
 
 
 class Config(Settings):
-    seed: NonNegativeInt = Field(lt=2**32)
+    seed: Seed
     device: str
     output_dir: Path | None
     cache_dir: Path
@@ -53,6 +53,11 @@ class Config(Settings):
     def _check_stop_rule(self) -> Self:
         _ = self.stop_rule
         return self
+
+    @property
+    def split_seed(self) -> int:
+        """Of the parts, the draw, the fold order and the resamples. `seed` is training's."""
+        return self.seed if self.cv.seed is None else self.cv.seed
 
     @property
     def stop_rule(self) -> StopRule:

@@ -30,7 +30,9 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
         raise GepocError(f"--name {name}: use letters, digits, spaces, - and _")
     final_model = [member.folder.name for member in members(run)]
     own, data = run.cohort, config.data.model_copy(update={"plane": run.config.data.plane})
-    cohort = build_external(data, own.classes, own.preprocessing, config.seed, config.cache_dir)
+    cohort = build_external(
+        data, own.classes, own.preprocessing, config.split_seed, config.cache_dir
+    )
     _refuse_overlap(own, cohort, ids_are_reused)
     path = run.folder / layout.EXTERNAL / f"{name}.json"
     images = digest(sorted(cohort.slices.digest))

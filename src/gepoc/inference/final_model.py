@@ -16,7 +16,8 @@ from gepoc.results.ledger import Ledger
 from gepoc.store import layout
 from gepoc.store.fold_record import WEIGHTS, FoldRecord
 from gepoc.store.run import Run
-from gepoc.training.device import choose_device, using_gpu
+from gepoc.training.cards import choose_device
+from gepoc.training.device import using_gpu
 from gepoc.training.inputs import Inputs
 
 

@@ -41,7 +41,7 @@ def _splits(run: Run, results: Results) -> str:
     return (
         f"{start} were split by {cv.group_by} into {cv.folds} parts stratified by class{overlap}. "
         f"Each fold was tested on one part, validated on another and trained on the other "
-        f"{cv.folds - 2}; the folds ran in random order (seed {run.config.seed})."
+        f"{cv.folds - 2}; the folds ran in random order (seed {run.config.split_seed})."
     )
 
 
@@ -73,9 +73,10 @@ def _training(run: Run, results: Results) -> str:
             f"({100 * limits.shift:g}%) and scaled ({100 * limits.zoom:g}%)"
             f"{', and mirrored' if limits.flip else ''}."
         )
+    seed = "" if run.config.seed == run.config.split_seed else f", seed {run.config.seed}"
     return (
         f"It was trained with Adam (learning rate {train.learning_rate:g}{decay}, batches of up to "
-        f"{train.batch_size}) on {loss} for {length}. {augmentation} "
+        f"{train.batch_size}{seed}) on {loss} for {length}. {augmentation} "
         "The weights with the lowest validation loss were tested once."
     )
 

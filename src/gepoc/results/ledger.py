@@ -52,7 +52,9 @@ class FinishedFold:
     @cached_property
     def figures(self) -> FoldFigures:
         tested = LabelledPredictions.pooled(self._run.cohort, [self.record.test])
-        return FoldFigures(**dict(tested.by_sample(self._run.config.seed)), fold=self.result.fold)
+        return FoldFigures(
+            **dict(tested.by_sample(self._run.config.split_seed)), fold=self.result.fold
+        )
 
 
 class Ledger:

@@ -38,7 +38,7 @@ class LabelledPredictions:
 
     def figures(self, run: Run) -> SetFigures:
         """By sample, and by patient where the patients are known."""
-        samples, seed, patient_level = self.cohort.samples[self.rows], run.config.seed, None
+        samples, seed, patient_level = self.cohort.samples[self.rows], run.config.split_seed, None
         if samples.has_patient.all():
             score = patient_score(run)
             labels, scores = by_patient(self.labels, self.probabilities, samples.people(), score)

@@ -35,6 +35,8 @@ class Identity(Stored):
         settings = flatten(config.model_dump(mode="json", include=SHAPING, exclude_defaults=True))
         del settings["model.weights"]  # a path; a fingerprint stands for it
         settings["model._target_"] = first_released_name(config.model.target)
+        if config.split_seed == config.seed:
+            settings.pop("cv.seed", None)
         samples = cohort.samples
         images = samples.digests(cohort.slices).tolist()
         data = {

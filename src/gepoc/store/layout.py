@@ -23,12 +23,12 @@ FROZEN_WEIGHTS = "frozen.safetensors"
 FOLDS = "folds"  # finished folds that count
 WORK = "work"  # folds in progress; safe to delete
 EXTERNAL = "external"
-STUDY = "study.json"
-FORMAT_1_STUDY = "sweep.json"
+DECISIONS = "decisions.json"
+STUDY = "sweep.json"  # in a folder of several runs
 LOCK = ".lock"
 RESERVED = (
     *(CONFIG, LOG, SPLITS, RESULTS, PREDICTIONS, TEST_PREDICTIONS, UNTESTED, CASE_KEY),
-    *(STUDY, REPORT, FIGURES, FROZEN_WEIGHTS, FOLDS, WORK, EXTERNAL),
+    *(DECISIONS, REPORT, FIGURES, FROZEN_WEIGHTS, FOLDS, WORK, EXTERNAL),
 )
 
 

@@ -83,7 +83,7 @@ class StoredCohort(Stored):
             Slices.of_lists(dict(self.slices)),
             samples,
             Remarks(self.left_out, self.warnings),
-            Split(np.array(self.parts), config.cv.folds, config.seed),
+            Split(np.array(self.parts), config.cv.folds, config.split_seed),
         )
 
 

@@ -60,13 +60,9 @@ def _results_to_2(results: Json) -> None:
         results["estimate"]["metric"] = "accuracy"
 
 
-def _study_to_2(study: Json) -> None:
-    study["decisions"] = []
-
-
 # For each format, what must change in each kind of document of the format before it.
 MIGRATIONS: dict[int, dict[str, Callable[[Json], None]]] = {
-    2: {"manifest": _manifest_to_2, "results": _results_to_2, "study": _study_to_2},
+    2: {"manifest": _manifest_to_2, "results": _results_to_2},
 }
 FORMAT_VERSION = max(MIGRATIONS)
 

@@ -109,7 +109,7 @@ def differing_settings(runs: Sequence[Run]) -> list[dict[str, Any]]:
         # From the config too, since an identity leaves implied values out.
         run.identity.settings
         | flatten(run.config.model_dump(mode="json"))
-        | {"preprocessing version": run.identity.preprocessing}
+        | {"cv.seed": run.config.split_seed, "preprocessing version": run.identity.preprocessing}
         for run in runs
     ]
     return differing([{key: each[key] for key in keys if key in each} for each in values])

@@ -1,33 +1,38 @@
-"""study.json: a study's candidates, and what it decided for each."""
+"""What a study stores: which runs are its candidates, and in each run what it decided."""
 
 from pathlib import Path
-from typing import Self
 
 from gepoc.errors import GepocError
 from gepoc.store import layout
 from gepoc.store.document import Document, Stored
 
 
+class StudyRecord(Document):
+    kind = "study"
+
+    runs: list[str]  # relative to the study's folder
+
+
 class Decision(Stored):
-    run: str
     finished_folds: int
     next: str | None  # the fit to do next, by its folder's name; None if there is none
     reason: str
 
 
-class StudyRecord(Document):
-    kind = "study"
+class DecisionLog(Document):
+    """Kept with the run, which may be in several studies and under several rules in its time."""
 
-    runs: list[str]  # relative to the study's folder
-    decisions: list[Decision]  # each run's are in the order in which they were made
+    kind = "decisions"
 
-    @classmethod
-    def of_folder(cls, folder: Path) -> Self | None:
-        paths = (folder / layout.STUDY, folder / layout.FORMAT_1_STUDY)
-        return next((cls.read(path) for path in paths if path.exists()), None)
+    decisions: list[Decision]
 
-    def save(self, folder: Path) -> None:
-        self.write(folder / layout.STUDY)
+
+def record_decision(run: Path, decision: Decision) -> None:
+    """Append it, unless it only repeats the last."""
+    path = run / layout.DECISIONS
+    earlier = DecisionLog.read(path).decisions if path.exists() else []
+    if earlier[-1:] != [decision]:
+        DecisionLog(decisions=[*earlier, decision]).write(path)
 
 
 def find_runs(folder: Path) -> list[Path]:
@@ -35,8 +40,8 @@ def find_runs(folder: Path) -> list[Path]:
     if (folder / layout.MANIFEST).exists():
         return [folder]
     runs = [manifest.parent for manifest in sorted(folder.rglob(layout.MANIFEST))]
-    if study := StudyRecord.of_folder(folder):
-        runs = [folder / run for run in study.runs] + runs
+    if (folder / layout.STUDY).exists():
+        runs = [folder / run for run in StudyRecord.read(folder / layout.STUDY).runs] + runs
     found = dict.fromkeys(run.resolve() for run in runs if (run / layout.MANIFEST).exists())
     if not found:
         raise GepocError(f"there is no run in {folder}")

@@ -1,53 +1,63 @@
-"""Where tasks are carried out. Every executor yields them in the order given, once complete."""
+"""Where a study's jobs are carried out."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from typing import Protocol
 
+import torch
+
+from gepoc.config.schema import Config
 from gepoc.errors import GepocError
-from gepoc.models.network import Network
-from gepoc.store.run import Run
-from gepoc.store.tasks import Task
+from gepoc.study.candidate import Candidate, Job
 from gepoc.study.fold_runner import FoldRunner
-from gepoc.training.device import choose_device
+from gepoc.training.cards import claim_device
 from gepoc.training.events import Listener
 
 
 class Executor(Protocol):
     @property
     def capacity(self) -> int:
-        """How many tasks run side by side."""
+        """How many jobs run side by side."""
 
-    def complete(self, tasks: Sequence[Task]) -> Generator[Task, None, None]:
-        """Closing the generator cancels the tasks that it has not yielded."""
+    def complete(self, jobs: Sequence[Job]) -> None:
+        """Return once the first job is complete.
 
-    def close(self) -> None: ...
+        The others may be started meanwhile. Started jobs that are no longer listed are withdrawn.
+        """
+
+    def close(self) -> None:
+        """Withdraws every job."""
 
 
 class LocalExecutor:
     capacity = 1
 
-    def __init__(self, run: Run, network: Network, listener: Listener) -> None:
-        self._run, self._network, self._listener = run, network, listener
+    def __init__(self, device: str, listener: Listener) -> None:
+        self._device_name, self._listener = device, listener
+        self._runners: dict[Candidate, FoldRunner] = {}
+        self._resources = ExitStack()
 
     @cached_property
-    def _worker(self) -> FoldRunner:
-        return FoldRunner(self._run, self._network, choose_device(self._run.config.device))
+    def _device(self) -> torch.device:
+        return self._resources.enter_context(claim_device(self._device_name))
 
-    def complete(self, tasks: Sequence[Task]) -> Generator[Task, None, None]:
-        for task in tasks:
-            self._worker.complete(task, self._listener)
-            yield task
+    def complete(self, jobs: Sequence[Job]) -> None:
+        candidate = jobs[0].candidate
+        if candidate not in self._runners:
+            self._runners[candidate] = FoldRunner(candidate.run, candidate.network, self._device)
+        self._runners[candidate].complete(jobs[0].task, self._listener)
 
     def close(self) -> None:
-        vars(self).pop("_worker", None)
+        self._runners.clear()
+        self._resources.close()
 
 
-def make_executor(run: Run, network: Network, listener: Listener) -> Executor:
-    if run.config.executor.kind == "local":
-        return LocalExecutor(run, network, listener)
+def make_executor(config: Config, listener: Listener) -> Executor:
+    if config.executor.kind == "local":
+        return LocalExecutor(config.device, listener)
     try:
         from gepoc.study.dask_executor import DaskExecutor
     except ModuleNotFoundError as error:
         raise GepocError(f"executor=dask needs gepoc's [dask] extra ({error})") from error
-    return DaskExecutor(run)
+    return DaskExecutor(config)

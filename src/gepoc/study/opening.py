@@ -17,19 +17,20 @@ from gepoc.models.weights import WeightsUnreachable, fingerprints, load_starting
 from gepoc.store import layout
 from gepoc.store.identity import Identity
 from gepoc.store.run import Run
-from gepoc.training.device import choose_device
+from gepoc.study.candidate import Candidate
+from gepoc.training.cards import choose_device
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_run(config: Config, parent: Path) -> Iterator[tuple[Run, Network]]:
+def open_run(config: Config, parent: Path) -> Iterator[Candidate]:
     """The run for `config`, new or resumed, in its `output_dir` or else under `parent`."""
     if not config.executor.address:
         choose_device(config.device)
     data = or_demo(config.data, config.cache_dir)
     check_outside_data(config.output_dir or parent, data)
-    cohort = build_cohort(data, config.cv, config.seed, config.cache_dir)
+    cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir)
     network = Network(config.model, len(cohort.classes), config.seed)
     network.check_fits(cohort.preprocessing.channels, cohort.preprocessing.size)
     try:
@@ -53,7 +54,7 @@ def open_run(config: Config, parent: Path) -> Iterator[tuple[Run, Network]]:
         if network.frozen_stages and not (folder / layout.FROZEN_WEIGHTS).exists():
             save_snapshot(folder / layout.FROZEN_WEIGHTS, snapshot(network.state(frozen=True)))
         with _log_file(folder / layout.LOG):
-            yield run, network
+            yield Candidate(run, network)
 
 
 @contextmanager

@@ -1,10 +1,9 @@
-"""Picks the device and the precision, and sets the process up for them."""
+"""Picks the precision, sets the process up for a device, and explains its failures."""
 
 import ctypes
 import gc
 import os
 import platform
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,7 +14,13 @@ from gepoc.errors import GepocError
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+OUT_OF_MEMORY = (
+    "the GPU ran out of memory. Lower train.batch_size, or close other programs that use it"
+)
+# By a part of PyTorch's message. Only its own allocator raises OutOfMemoryError.
 KNOWN_FAILURES = {
+    "out of memory": OUT_OF_MEMORY,
+    "_STATUS_ALLOC_FAILED": OUT_OF_MEMORY,
     "no kernel image": (
         "this build of PyTorch does not support the GPU. For cards before Turing, install its "
         "CUDA 12.6 build from pytorch.org; or use device=cpu"
@@ -25,22 +30,6 @@ KNOWN_FAILURES = {
         "AlexNet needs a data.size from 223 to 254"
     ),
 }
-
-
-def choose_device(name: str) -> torch.device:
-    name = name.lower()
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
-        raise GepocError(f"device={name}: choose auto, cpu, cuda or cuda:N")
-    cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if name == "cpu" or (name == "auto" and not cards):
-        return torch.device("cpu")
-    index = int(name.partition(":")[2] or 0)
-    if index >= cards:
-        raise GepocError(
-            f"device={name}, but PyTorch sees {cards or 'no'} CUDA GPU(s). "
-            "Check the driver with nvidia-smi, or use device=cpu"
-        )
-    return torch.device("cuda", index)
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
@@ -95,9 +84,7 @@ def using_gpu() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:
-        raise GepocError(
-            "the GPU ran out of memory. Lower train.batch_size, or close other programs that use it"
-        ) from None
+        raise GepocError(OUT_OF_MEMORY) from None
     except RuntimeError as error:
         for symptom, advice in KNOWN_FAILURES.items():
             if symptom in str(error):

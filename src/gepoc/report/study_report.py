@@ -1,4 +1,4 @@
-"""One table and one figure for several runs: accuracy against data set size."""
+"""One table and one figure for a study's runs: accuracy against data set size."""
 
 import os
 from collections.abc import Sequence
@@ -31,17 +31,16 @@ class _Entry:
     results: Summary
 
 
-def write_sweep_report(folder: Path, run_folders: Sequence[Path]) -> str:
+def write_study_report(folder: Path, ledgers: Sequence[Ledger]) -> str:
     """Write the page, the figure and sweep.csv into `folder`, and return the table as text."""
-    if not StudyRecord.of_folder(folder):
+    if not (folder / layout.STUDY).exists():
         layout.refuse_to_overwrite(folder, [layout.REPORT, TABLE])
-    StudyRecord(runs=[os.path.relpath(run, folder) for run in run_folders], decisions=[]).save(
-        folder
-    )
-    runs = [Run.open(run_folder) for run_folder in run_folders]
+    runs = [ledger.run for ledger in ledgers]
+    listed = [os.path.relpath(run.folder, folder) for run in runs]
+    StudyRecord(runs=listed).write(folder / layout.STUDY)
     entries = [
-        _Entry(variant, _size(run), summarise(Ledger(run)))
-        for run, variant in zip(runs, _variants(runs), strict=True)
+        _Entry(variant, _size(ledger.run), summarise(ledger))
+        for ledger, variant in zip(ledgers, _variants(runs), strict=True)
     ]
     entries.sort(key=lambda entry: (entry.variant, entry.size))
     lines: dict[str, list[tuple[int, Headline]]] = {}

@@ -1,0 +1,51 @@
+"""The loop: ask the policy what is next, record its decision, train that fold and count it."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+
+from gepoc.data.cohort.summary import describe
+from gepoc.results.summary import run_warnings
+from gepoc.store import layout
+from gepoc.store.study_record import Decision, record_decision
+from gepoc.study.candidate import Candidate
+from gepoc.study.disk import check_room
+from gepoc.study.events import FoldAccepted, RunEnded, RunStarted
+from gepoc.study.executors import make_executor
+from gepoc.study.policy import Plan, Policy
+from gepoc.training.events import Listener
+
+
+def run_study(candidates: Sequence[Candidate], policy: Policy, listener: Listener) -> None:
+    """A single run is a study of one. The first candidate's settings say where folds train."""
+    for each in candidates:
+        run = each.run
+        listener(RunStarted(run.folder, describe(run.cohort), run_warnings(run), each.results))
+
+    has_room: set[tuple[Candidate, bool]] = set()
+    with closing(make_executor(candidates[0].run.config, listener)) as executor:
+        while jobs := _recorded(policy(candidates)).jobs:
+            candidate, task = jobs[0].candidate, jobs[0].task
+            is_fold = task.fold is not None
+            if (candidate, is_fold) not in has_room:  # once for the folds, and once for a refit
+                check_room(candidate, executor.capacity)
+                has_room.add((candidate, is_fold))
+            executor.complete(jobs)
+            candidate.accept(task)
+            if is_fold:
+                listener(FoldAccepted(candidate.run.folder, candidate.results))
+
+    for each in candidates:
+        if each.results.finished:
+            shutil.rmtree(each.run.folder / layout.WORK, ignore_errors=True)
+        listener(RunEnded(each.run.folder, each.results))
+
+
+def _recorded(plan: Plan) -> Plan:
+    for candidate, reason in plan.reasons.items():
+        upcoming = next((job.task.name for job in plan.jobs if job.candidate is candidate), None)
+        finished = len(candidate.ledger.folds)
+        record_decision(
+            candidate.run.folder, Decision(finished_folds=finished, next=upcoming, reason=reason)
+        )
+    return plan
