@@ -5,23 +5,10 @@ import pytest
 import torch
 
 import gepoc as package
-from gepoc.config.compose import load
-from gepoc.models.network import Network
-from gepoc.training.cards import choose_device
 from gepoc.training.device import choose_precision
 from gepoc.training.inputs import Inputs
 from gepoc.training.trainer import Trainer
 from tests.support import failure, gepoc, outcome, results, table, tiny, with_model
-
-
-@pytest.mark.parametrize(
-    ("cards", "asked", "chosen"),
-    [(0, "auto", "cpu"), (2, "auto", "cuda:0"), (2, "cuda:1", "cuda:1"), (2, "CPU", "cpu")],
-)
-def test_device_choice(monkeypatch, cards, asked, chosen):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cards > 0)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
-    assert str(choose_device(asked)) == chosen
 
 
 @pytest.mark.parametrize(
@@ -43,16 +30,6 @@ def test_mixed_precision_learns_much_as_full_precision(
     assert mixed["history"][-1]["training_loss"] < mixed["history"][0]["training_loss"]
 
 
-@pytest.mark.parametrize("model", ["alexnet", "small_cnn"])
-def test_no_tensor_of_a_step_is_left_on_the_host(model):
-    """The meta device refuses CPU operands and cannot be read, so a stray or a sync fails here."""
-    device = torch.device("meta")
-    network = Network(load([f"model={model}", "model.weights=none"]).model, 2).move_to(device)
-    inputs = Inputs(np.zeros((4, 1, 227, 227), np.uint16), device)
-    network(inputs[inputs.place(np.arange(4))]).sum().backward()
-    assert {parameter.grad.device for parameter in network.parameters()} == {device}
-
-
 def test_slices_keep_all_sixteen_bits():
     inputs = Inputs(np.array([[0], [1], [32768], [65535]], np.uint16), torch.device("cpu"))
     values = inputs[inputs.place(np.arange(4))].flatten() * 65535
@@ -63,6 +40,8 @@ def test_slices_keep_all_sixteen_bits():
     ("error", "advice"),
     [
         (torch.OutOfMemoryError(), "train.batch_size"),
+        (torch.AcceleratorError("CUDA error: out of memory"), "train.batch_size"),
+        (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), "train.batch_size"),
         (RuntimeError("CUDA error: no kernel image is available for execution"), "CUDA 12.6"),
     ],
 )

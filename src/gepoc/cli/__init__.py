@@ -19,6 +19,7 @@ COMMANDS = {
     "evaluate": "test a run's final model on an external set",
     "predict": "score unlabelled slices or series with a run's final model",
     "export": "write a run's final model as ONNX",
+    "doctor": "check that the GPU computes what the CPU does, and how fast",
     "estimate": "say whether the remaining folds can be skipped, from counts",
     "replay": "replay complete cross-validations under each stopping method",
     "calibrate": "repeat the paper's selection of G-EPOC's series",

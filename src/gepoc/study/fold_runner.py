@@ -1,9 +1,7 @@
 """Carries out a run's tasks on one device, each into its own folder under `work`."""
 
 import logging
-import platform
 import time
-from importlib.metadata import version
 
 import numpy as np
 import torch
@@ -25,7 +23,7 @@ from gepoc.store.run import Run
 from gepoc.store.tasks import Task
 from gepoc.training.batches import ArrayBatches
 from gepoc.training.checkpoints import Checkpoints
-from gepoc.training.device import device_name, prepare_process
+from gepoc.training.device import device_name, prepare_process, versions
 from gepoc.training.events import Listener
 from gepoc.training.features import frozen_features
 from gepoc.training.inputs import Inputs
@@ -35,7 +33,6 @@ from gepoc.training.trainer import FitPlan, Trainer
 log = logging.getLogger(__name__)
 
 CHECKPOINT = "checkpoint.safetensors"
-PACKAGES = ("gepoc", "torch", "torchvision", "timm", "pydicom", "pillow", "numpy", "scikit-learn")
 
 
 class FoldRunner:
@@ -86,7 +83,7 @@ class FoldRunner:
             device=device_name(trainer.device),
             precision=self._precision,
             threads=torch.get_num_threads(),
-            versions={"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
+            versions=versions(),
         )
         FoldRecord(folder, task.fold, training, test, validation, holdout, mistakes).save()
 

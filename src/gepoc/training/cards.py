@@ -18,6 +18,7 @@ from gepoc.errors import GepocError
 
 # The oldest NVIDIA driver for each major version of CUDA, and a PyTorch build of that version.
 BUILDS = {13: (580, "cu130"), 12: (525, "cu126")}
+LISTED_CARD = re.compile(r"(.+), ((\d+)\.[\d.]+)$", re.MULTILINE)
 
 
 def choose_device(name: str) -> torch.device:
@@ -66,7 +67,18 @@ def claim_device(name: str) -> Iterator[torch.device]:
         lock.release()
 
 
-def nvidia_smi() -> str:
+def describe_device(device: torch.device) -> str:
+    if device.type == "cpu":
+        instructions = torch.backends.cpu.get_cpu_capability()
+        return f"the CPU ({instructions}, {torch.get_num_threads()} threads)"
+    card, listed = torch.cuda.get_device_properties(device), LISTED_CARD.match(_nvidia_smi())
+    return (
+        f"{device}, {card.name}, {card.total_memory / 1e9:.0f} GB, capability {card.major}."
+        f"{card.minor}, CUDA {torch.version.cuda}, driver {listed[2] if listed else 'unknown'}"
+    )
+
+
+def _nvidia_smi() -> str:
     """`name, driver` for each card that the driver sees, or its complaint. Empty without one."""
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
@@ -81,7 +93,7 @@ def _usable_cards() -> int:
         if torch.cuda.is_available():
             return torch.cuda.device_count()
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles")
-    if not hidden and (cause := _why_unusable(nvidia_smi(), [c.message for c in complaints])):
+    if not hidden and (cause := _why_unusable(_nvidia_smi(), [c.message for c in complaints])):
         raise GepocError(f"{cause}. To use the CPU instead, set the device to cpu")
     return 0
 
@@ -89,7 +101,7 @@ def _usable_cards() -> int:
 def _why_unusable(listed: str, complaints: list[Warning | str]) -> str | None:
     if "mismatch" in listed.lower():
         return "the NVIDIA driver was updated, and the old one is still loaded. Restart the machine"
-    if not (card := re.match(r"(.+), ((\d+)\.[\d.]+)$", listed, re.MULTILINE)):
+    if not (card := LISTED_CARD.match(listed)):
         return None
     found, driver = f"this machine has a GPU ({card[1]}, driver {card[2]})", int(card[3])
     fitting = next((build for oldest, build in BUILDS.values() if oldest <= driver), None)

@@ -57,6 +57,9 @@ class Checkpoints:
                 tensor.copy_(file.get_tensor(name))
             return dict(json.loads(file.metadata()["note"]))
 
+    def save_after_next_step(self) -> None:
+        self._due = time.monotonic()
+
     def between_steps(self, live: Tensors, progress: Callable[[], dict[str, Any]]) -> None:
         if self._held is None and time.monotonic() < self._due:
             return

@@ -6,12 +6,14 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 
 import torch
 
 from gepoc.config.training import ComputeSettings
 from gepoc.errors import GepocError
 
+PACKAGES = ("gepoc", "torch", "torchvision", "timm", "pydicom", "pillow", "numpy", "scikit-learn")
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 OUT_OF_MEMORY = (
@@ -44,6 +46,10 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
 
 def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 
 def free_memory(device: torch.device) -> int:
