@@ -88,3 +88,7 @@ def outcome(run):
     folds = [{k: fold[k] for k in ("fold", "correct", "history")} for fold in stored["folds"]]
     predictions = (run / "predictions.csv").read_text()
     return folds, stored["estimate"], stored["stopped_early"], stored["metrics"], predictions
+
+
+def fold_stamps(run):
+    return {path.parent.name: path.stat().st_mtime_ns for path in run.glob("folds/*/record.json")}

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import gepoc as package
+from gepoc.config.base import flatten
 from gepoc.config.compose import load
 from gepoc.data.demo import write_cohort
 from tests.support import (
@@ -199,9 +200,27 @@ def test_a_public_data_set_needs_its_root(capsys):
 
 
 @pytest.mark.parametrize("path", sorted(PROJECT.glob("configs/*/*.yaml")), ids=lambda p: p.stem)
-def test_every_config_composes(path):
-    config = load([f"{path.parent.name}={path.stem}", "data.root=somewhere"])
-    assert config.stop_rule.folds == config.cv.folds
+def test_every_config_composes_with_its_own_values(path):
+    group, written = path.parent.name, yaml.safe_load(path.read_text())
+    composed = load([f"{group}={path.stem}", "data.root=somewhere"]).model_dump(mode="json")
+    composed = flatten(composed if group == "experiment" else composed[group])
+    literal = {
+        key: value
+        for key, value in flatten(written).items()
+        if value is not None and not re.search(r"^(defaults|hydra|window)|\$", f"{key} {value}")
+    }
+    assert literal
+    assert {key: composed[key] for key in literal} == literal
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown"),
+    [(["--help"], "usage: gepoc train"), (["seed=7", "--cfg", "job"], "seed: 7")],
+)
+def test_hydras_flags_print_and_train_nothing(capsys, flags, shown):
+    gepoc("train", *flags)
+    assert shown in capsys.readouterr().out
+    assert not Path("runs").exists()
 
 
 def test_quick_commands_never_import_torch(reference_run):

@@ -125,7 +125,8 @@ def test_predict_writes_slices_in_anatomical_order_and_a_summary(run, elsewhere,
     gepoc("predict", run, elsewhere)
 
     slices, patients = table("scores.csv"), table("scores_patients.csv").set_index("patient")
-    assert slices["instance"].tolist() in ([1, 2, 3] * 6, [3, 2, 1] * 6)
+    # The phantom's instances run from the head down, and its files are now named 1, z, 3.
+    assert slices["instance"].tolist() == [3, 2, 1] * 6
     by_patient = slices.groupby("patient")[POSITIVE]
     assert patients[POSITIVE].to_dict() == pytest.approx(by_patient.mean().to_dict())
     assert patients["highest_appendicitis"].to_dict() == by_patient.max().to_dict()

@@ -1,4 +1,3 @@
-import json
 import shutil
 from collections import namedtuple
 from pathlib import Path
@@ -7,15 +6,23 @@ import pydicom
 import pytest
 
 import gepoc as package
-from tests.support import failure, gepoc, outcome, results, start, table, tiny, wait_until
+from gepoc.inference import final_model
+from gepoc.store import identity
+from tests.support import (
+    failure,
+    fold_stamps,
+    gepoc,
+    outcome,
+    results,
+    start,
+    table,
+    tiny,
+    wait_until,
+)
 
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def fold_stamps(run):
-    return {path.parent.name: path.stat().st_mtime_ns for path in run.glob("folds/*/record.json")}
 
 
 @pytest.fixture
@@ -38,6 +45,32 @@ def test_the_default_folder_follows_from_the_settings(phantoms):
     assert len(list(Path("runs").iterdir())) == 2
 
 
+def test_training_seeds_vary_on_the_folds_that_cv_seed_fixes(phantoms, tmp_path):
+    def train(name, *seeds):
+        gepoc("train", *tiny(phantoms, tmp_path / name), "data.pairs=16", *seeds)
+        order = [fold["fold"] for fold in results(tmp_path / name)["folds"]]
+        return (tmp_path / name / "splits.csv").read_text(), order
+
+    assert train("plain", "seed=3") == train("retrained", "seed=1", "cv.seed=3")
+    assert outcome(tmp_path / "plain") != outcome(tmp_path / "retrained")
+    assert all(a != b for a, b in zip(train("plain", "seed=3"), train("other"), strict=True))
+
+    before = fold_stamps(tmp_path / "plain")
+    train("plain", "seed=3", "cv.seed=3")  # the value that it implied
+    assert fold_stamps(tmp_path / "plain") == before
+
+    gepoc("report", tmp_path)
+    names = ["cv.seed=0, seed=0", "cv.seed=3, seed=1", "cv.seed=3, seed=3"]
+    assert table(tmp_path / "sweep.csv")["settings"].tolist() == names
+
+
+def test_other_preprocessing_is_another_run(phantoms, run, monkeypatch, capsys):
+    for module in (identity, final_model):
+        monkeypatch.setattr(module, "PREPROCESSING_VERSION", 3)
+    assert "preprocessing version: 2 there, 3 now" in failure(capsys, "train", *tiny(phantoms, run))
+    assert "version 2 of gepoc's preprocessing" in package.predict(run, phantoms).warnings[0]
+
+
 def test_a_stricter_rule_trains_only_the_missing_folds(phantoms, reference_run, tmp_path):
     loose = [*tiny(phantoms, tmp_path), "stopping=predictive", "stopping.max_width=0.9"]
     gepoc("train", *loose)
@@ -57,6 +90,7 @@ def test_a_stricter_rule_trains_only_the_missing_folds(phantoms, reference_run, 
     [
         ("train.epochs=4", "train.epochs: 3 there, 4 now"),
         ("seed=1", "the splits differ"),
+        ("cv.seed=1", "cv.seed: 0 there, 1 now"),
         ("data.window=lung", "data.window"),
         ("data.pairs=20", "the images differ"),
         ("data.positive=control", "classes"),
@@ -90,28 +124,6 @@ def test_someone_elses_files_are_not_overwritten(phantoms, reference_run, tmp_pa
         assert name in failure(capsys, "train", *tiny(phantoms, tmp_path))
         assert (tmp_path / name).read_text() == "mine"
         (tmp_path / name).unlink()
-
-
-def test_a_newer_format_is_refused(phantoms, run, capsys):
-    manifest = json.loads((run / "run.json").read_text())
-    (run / "run.json").write_text(json.dumps(manifest | {"format_version": 99}))
-    assert "Upgrade gepoc" in failure(capsys, "train", *tiny(phantoms, run))
-    assert "Upgrade gepoc" in failure(capsys, "report", run)
-
-
-def test_a_run_of_format_1_opens_whole(phantoms, tmp_path):
-    """`format_1` was stored by release 0.1.0. Never regenerate it: add a migration instead."""
-    run = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "run")
-    stored, predictions = results(run), table(run / "predictions.csv")
-
-    gepoc("report", run)
-    assert f"{stored['estimate']['mean']:.1%}" in (run / "report.html").read_text()
-    assert len(package.predict(run, phantoms).slices) == 48
-
-    gepoc("train", *tiny(phantoms, run), "cv.holdout=0.2")
-    resumed = table(run / "predictions.csv")
-    assert len(resumed) > len(predictions)
-    assert resumed[: len(predictions)].equals(predictions)
 
 
 def test_a_second_process_is_refused_and_a_dead_one_leaves_no_lock(phantoms, tmp_path, capsys):

@@ -5,6 +5,7 @@ import threading
 import pytest
 from distributed import Client, LocalCluster
 
+from tests.study.test_study import check_a_study_of_two
 from tests.support import failure, finish, gepoc, outcome, results, start, tiny, wait_until
 
 
@@ -60,6 +61,10 @@ def test_a_worker_killed_mid_fold_changes_nothing(phantoms, cluster, tmp_path):
 
     assert killed
     assert outcome(run) == outcome(tmp_path / "serial")
+
+
+def test_a_study_of_two_decides_as_the_serial_one(phantoms, reference_run, cluster, tmp_path):
+    check_a_study_of_two(phantoms, reference_run, tmp_path, *on(cluster))
 
 
 def test_a_workers_error_reaches_the_user(phantoms, cluster, tmp_path, capsys):
