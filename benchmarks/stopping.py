@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from scipy import stats
 from tqdm import tqdm
 
-from gepoc.cli.text import markdown_table, percent
+from gepoc.cli.tables import markdown_table, points
 from gepoc.stopping.counts import CountArrays, Floats
 from gepoc.stopping.registry import METHODS
 from gepoc.stopping.replay import Replay, Summary
@@ -115,7 +115,7 @@ def at_widths(replay: Replay, rule: StopRule) -> list[Summary]:
 
 
 def joined(shares: Iterator[float]) -> str:
-    return " / ".join(map(percent, shares))
+    return " / ".join(map(points, shares))
 
 
 def compare_on_files(data: Path) -> None:
@@ -135,8 +135,8 @@ def compare_on_files(data: Path) -> None:
                     "Method": method,
                     "Coverage": joined(stop.coverage for stop in stops),
                     "Folds": " / ".join(f"{stop.folds_used:.2f}" for stop in stops),
-                    "Error at 0.10": percent(stops[1].mean_error),
-                    "Width after 5": percent(replay.summary(5).median_width, 2),
+                    "Error at 0.10": points(stops[1].mean_error),
+                    "Width after 5": points(replay.summary(5).median_width, 2),
                 }
             )
         e_fold = replay.summary(e_fold_stops(runs))
@@ -144,7 +144,7 @@ def compare_on_files(data: Path) -> None:
             dict.fromkeys(rows[0], "-")
             | label
             | {"Method": "e-fold", "Folds": f"{e_fold.folds_used:.2f}"}
-            | {"Error at 0.10": percent(e_fold.mean_error)}
+            | {"Error at 0.10": points(e_fold.mean_error)}
         )
     print(f"Complete runs, at max_width {WIDTHS}\n\n{markdown_table(rows)}\n")
 
@@ -162,7 +162,7 @@ def compare_on_files(data: Path) -> None:
             replay = Replay.of(variant, rule)
             coverage = joined(stop.coverage for stop in at_widths(replay, rule))
             wrong_side = max(stop.wrong_side for stop in at_targets(variant, rule, ACCURACIES))
-            rows.append({"Runs": label, "Coverage": coverage, "Wrong side": percent(wrong_side)})
+            rows.append({"Runs": label, "Coverage": coverage, "Wrong side": points(wrong_side)})
     print(f"Predictive, each run in 10 random orders\n\n{markdown_table(rows)}\n")
 
 
@@ -195,10 +195,10 @@ def compare_in_simulations(repeats: int) -> None:
         {
             "Noise": label,
             "Under 95": f"{sum(coverage < 0.95 for coverage, _ in cells)} of {len(cells)}",
-            "Least coverage": percent(min(cells)[0]),
+            "Least coverage": points(min(cells)[0]),
             "At K, accuracy, items, width": min(cells)[1],
-            "Target: most on wrong side": percent(max(s.wrong_side for s in by_target[label])),
-            "Target: least coverage": percent(min(s.coverage for s in by_target[label])),
+            "Target: most on wrong side": points(max(s.wrong_side for s in by_target[label])),
+            "Target: least coverage": points(min(s.coverage for s in by_target[label])),
         }
         for label, cells in by_width.items()
     ]

@@ -44,13 +44,13 @@ def check_a_study_of_two(phantoms, reference_run, folder, *executor):
             for name, own in settings.items()
         ]
         run_study(candidates, in_step_dropping_the_second, events.append)
-        summary = write_study_report(folder, [each.ledger for each in candidates])
+        _, summary = write_study_report(folder, [each.ledger for each in candidates])
 
     accepted = [event.folder.name for event in events if isinstance(event, FoldAccepted)]
     assert accepted == ["first", "second", "first", "second", "first", "first"]
     assert outcome(folder / "first") == outcome(reference_run)
     assert decisions(folder / "second")[-1] == (2, None, "dropped")
-    assert "2/4" in summary and "4/4" in summary
+    assert [row[2] for row in summary] == ["4/4", "2/4"]
 
     # A dropped candidate is an ordinary run.
     before = fold_stamps(folder / "second")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from gepoc.cli.text import markdown_table, percent
+from gepoc.cli.tables import markdown_table, points
 from gepoc.stopping import calibration
 from gepoc.stopping.calibration import PUBLISHED, PUBLISHED_FOLDS, Trial
 from gepoc.stopping.rule import StopRule
@@ -37,6 +37,6 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> None:
 def _cells(trial: Trial) -> dict[str, str]:
     return {
         "Series": str(trial.series),
-        "Success": percent(trial.success),
-        "Width": percent(trial.width, 2),
+        "Success": points(trial.success),
+        "Width": points(trial.width, 2),
     }

@@ -5,7 +5,10 @@ from typing import Self
 
 from tqdm import tqdm
 
+from gepoc.cli.tables import text_table
+from gepoc.metrics.registry import METRICS
 from gepoc.report import wording
+from gepoc.report.formatting import metric_cell, percent
 from gepoc.store.results import Results
 from gepoc.study.events import FoldAccepted, RunEnded, RunStarted
 from gepoc.training.events import EpochEnded, Event, FitEnded, FitStarted, StepEnded
@@ -55,9 +58,23 @@ def _show_start(event: RunStarted) -> None:
 
 
 def _show_end(results: Results) -> None:
-    log.info("\n%s\n", wording.metrics_table(results))
+    log.info("\n%s\n", metrics_table(results))
     log.info("%s%s", "(Synthetic data) " if results.synthetic else "", wording.answer(results))
     for sentence in wording.other_methods(results):
         log.info(sentence)
     if results.untested.slices:
         log.info(wording.untested(results))
+
+
+def metrics_table(results: Results) -> str:
+    sets = wording.evaluation_sets(results)
+    rows = [
+        [
+            metric.title,
+            *("{} ({})".format(*metric_cell(metric, each[name])) for each in sets.values()),
+        ]
+        for name, metric in METRICS.items()
+    ]
+    rows.insert(1, ["Majority class", *(percent(each.majority_baseline) for each in sets.values())])
+    rows.append(["Slices", *(str(each.cases) for each in sets.values())])
+    return text_table(["Pooled (95% interval)", *sets], rows)

@@ -6,7 +6,7 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 
-from gepoc.cli.text import add_rule_options
+from gepoc.cli.rule_options import add_rule_options
 from gepoc.errors import GepocError
 from gepoc.stopping.counts import FoldCounts, parse_counts
 from gepoc.stopping.registry import METHODS

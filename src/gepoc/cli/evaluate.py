@@ -31,10 +31,10 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         raise GepocError("say where the external images are: add data.root=DIR")
     run = Run.open(args.run)
 
+    from gepoc.cli.console import metrics_table
     from gepoc.data.cohort.summary import describe
     from gepoc.inference.external import evaluate
     from gepoc.report.run_report import write_run_report
-    from gepoc.report.wording import metrics_table
     from gepoc.results.compute import write_results
     from gepoc.results.ledger import Ledger
     from gepoc.training.device import keep_freed_memory

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from gepoc.cli.text import add_rule_options, markdown_table, percent
+from gepoc.cli.rule_options import add_rule_options
+from gepoc.cli.tables import markdown_table, points
 from gepoc.errors import GepocError
 from gepoc.stopping.counts import CountArrays
 from gepoc.stopping.paper_tests import paper_tests
@@ -115,4 +116,4 @@ def _text(report: Figures) -> str:
 
 
 def _cells(figures: Figures, columns: dict[str, str]) -> dict[str, str]:
-    return {title: percent(figures[key]) for key, title in columns.items()}
+    return {title: points(figures[key]) for key, title in columns.items()}

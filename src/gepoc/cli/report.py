@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
+from gepoc.cli.tables import text_table
 from gepoc.store import layout
 from gepoc.store.study_record import find_runs
 
@@ -26,5 +27,5 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         write_run_report(ledgers[0], results)
         print(answer(results))
     else:
-        print(write_study_report(folder, ledgers))
+        print(text_table(*write_study_report(folder, ledgers)))
     print(f"Report: {folder / layout.REPORT}")

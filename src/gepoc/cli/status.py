@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from gepoc.cli.tables import text_table
 from gepoc.errors import GepocError
 from gepoc.report import formatting
 from gepoc.store import layout
@@ -16,7 +17,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path("runs"), metavar="DIR")
     folder = parser.parse_args(argv).folder
     rows = [[os.path.relpath(run), *_cells(run)] for run in find_runs(folder)]
-    print(formatting.text_table(["Run", "Folds", "Mean", "Range", "State"], rows))
+    print(text_table(["Run", "Folds", "Mean", "Range", "State"], rows))
 
 
 def _cells(run: Path) -> list[str]:

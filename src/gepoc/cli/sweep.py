@@ -12,6 +12,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from gepoc.cli import log_to_console
+from gepoc.cli.tables import text_table
 from gepoc.config.compose import quoted, short_errors, validate
 from gepoc.errors import GepocError
 from gepoc.io.files import digest
@@ -97,5 +98,5 @@ def _summarise(folder: Path, runs: list[Path]) -> None:
             "row. To compare stop rules, train with stopping=none and use `gepoc replay`"
         )
     ledgers = [Ledger(Run.open(run)) for run in dict.fromkeys(runs)]
-    log.info("\n%s", write_study_report(folder, ledgers))
+    log.info("\n%s", text_table(*write_study_report(folder, ledgers)))
     log.info("Sweep report: %s", folder / layout.REPORT)

@@ -1,7 +1,5 @@
 """Numbers and a run's state as short texts. Quick to import."""
 
-from collections.abc import Sequence
-
 from gepoc.metrics.figures import Figure
 from gepoc.metrics.metric import Metric
 from gepoc.store.results import Headline, Range, Summary
@@ -46,8 +44,3 @@ def state(results: Summary) -> str:
     if not results.finished:
         return "unfinished"
     return "stopped early" if results.stopped_early else "complete"
-
-
-def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))

@@ -31,8 +31,10 @@ class _Entry:
     results: Summary
 
 
-def write_study_report(folder: Path, ledgers: Sequence[Ledger]) -> str:
-    """Write the page, the figure and sweep.csv into `folder`, and return the table as text."""
+def write_study_report(
+    folder: Path, ledgers: Sequence[Ledger]
+) -> tuple[list[str], list[list[str]]]:
+    """Write the page, the figure and sweep.csv into `folder`, and return its header and rows."""
     if not (folder / layout.STUDY).exists():
         layout.refuse_to_overwrite(folder, [layout.REPORT, TABLE])
     runs = [ledger.run for ledger in ledgers]
@@ -62,7 +64,7 @@ def write_study_report(folder: Path, ledgers: Sequence[Ledger]) -> str:
         methods=sorted({wording.range_name(entry.results) for entry in entries}),
         warnings=list(dict.fromkeys(text for entry in entries for text in entry.results.warnings)),
     )
-    return formatting.text_table(header, rows)
+    return header, rows
 
 
 def _size(run: Run) -> int:

@@ -1,7 +1,7 @@
-"""Results in words and plain-text tables, for the console and the pages."""
+"""Results in words, for the console and the pages."""
 
 from gepoc.metrics.registry import METRICS
-from gepoc.report.formatting import duration, metric_cell, percent, span, text_table
+from gepoc.report.formatting import duration, percent, span
 from gepoc.stopping.registry import METHODS, range_method
 from gepoc.store.results import PatientFigures, Results, SetFigures, Summary
 
@@ -78,17 +78,3 @@ def evaluation_sets(results: Results) -> dict[str, SetFigures]:
 def patient_sets(results: Results) -> dict[str, PatientFigures]:
     sets = evaluation_sets(results).items()
     return {name: figures.patient_level for name, figures in sets if figures.patient_level}
-
-
-def metrics_table(results: Results) -> str:
-    sets = evaluation_sets(results)
-    rows = [
-        [
-            metric.title,
-            *("{} ({})".format(*metric_cell(metric, each[name])) for each in sets.values()),
-        ]
-        for name, metric in METRICS.items()
-    ]
-    rows.insert(1, ["Majority class", *(percent(each.majority_baseline) for each in sets.values())])
-    rows.append(["Slices", *(str(each.cases) for each in sets.values())])
-    return text_table(["Pooled (95% interval)", *sets], rows)
