@@ -38,12 +38,14 @@ class Run:
         cohort = stored.cohort.restore(stored.config)
         return cls(folder, stored.config, cohort, stored.identity, stored.weights)
 
-    def save(self) -> None:
-        """Refuses a folder that holds another run, or files that this one would overwrite."""
+    def check_folder(self) -> None:
+        """Refuse a folder that holds another run, or files that this one would overwrite."""
         if (self.folder / layout.MANIFEST).exists():
             self._refuse_another(self.open(self.folder))
         else:
             layout.refuse_to_overwrite(self.folder, layout.RESERVED)
+
+    def save(self) -> None:
         cohort = StoredCohort.of(self.cohort)
         Manifest(
             identity=self.identity, weights=self.weights, config=self.config, cohort=cohort

@@ -48,9 +48,11 @@ def open_run(config: Config, parent: Path) -> Iterator[Candidate]:
     run = Run(folder, config, cohort, identity, weights)
     folder.mkdir(parents=True, exist_ok=True)
     with layout.exclusive(folder):
-        run.save()
+        run.check_folder()
+        # Before anything is written: a half-written checkpoint may be what filled the disk.
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink(missing_ok=True)
+        run.save()
         if network.frozen_stages and not (folder / layout.FROZEN_WEIGHTS).exists():
             save_snapshot(folder / layout.FROZEN_WEIGHTS, snapshot(network.state(frozen=True)))
         with _log_file(folder / layout.LOG):
