@@ -288,3 +288,17 @@ def test_a_root_with_no_slices(tmp_path):
 def test_bad_settings(root, override, message):
     with pytest.raises(GepocError, match=message):
         build(root, override)
+
+
+def test_an_impossible_instance_number_is_unknown(root):
+    path = write_ct(root / "yes/odd", InstanceNumber=1234)
+    path.write_bytes(path.read_bytes().replace(b"IS\x04\x001234", b"IS\x04\x001e30"))
+    assert listed(build(root)).set_index("path").loc["yes/odd", "instance"] is None
+
+
+def test_ct_is_known_by_its_units_and_not_by_a_uid(root):
+    for path in root.rglob("*.dcm"):
+        image = pydicom.dcmread(path)
+        del image.SOPInstanceUID
+        image.save_as(path)
+    assert "window 40/400" in describe(build(root))

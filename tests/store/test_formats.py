@@ -56,6 +56,11 @@ def test_a_run_of_format_1_opens_whole(phantoms, run):
     assert resumed[: len(predictions)].equals(predictions)
 
 
+def test_ct_of_format_1_is_still_ct_without_uids(run):
+    edit(run / "run.json", lambda stored: stored["cohort"]["slices"].update(uid=[""] * 48))
+    assert Run.open(run).cohort.slices.is_ct.all()
+
+
 def test_a_sweep_of_format_1_keeps_every_figure_and_repeats_no_step(
     phantoms, sweep, monkeypatch, capsys
 ):

@@ -13,7 +13,7 @@ from gepoc.data.cohort.assembly import build_cohort
 from gepoc.data.cohort.cohort import Cohort
 from gepoc.data.cohort.summary import describe
 from gepoc.data.demo import or_demo
-from gepoc.data.files import check_outside_data
+from gepoc.data.root import check_outside_data
 from gepoc.errors import GepocError
 from gepoc.io.tables import write_csv
 

@@ -14,7 +14,7 @@ from gepoc.data.cohort.cohort import Cohort
 from gepoc.data.cohort.summary import describe
 from gepoc.data.contact_sheet import write_contact_sheet
 from gepoc.data.demo import or_demo
-from gepoc.data.files import check_outside_data
+from gepoc.data.root import check_outside_data
 from gepoc.io.tables import write_csv
 
 CONTACT_SHEET, SLICES, LEFT_OUT = "contact_sheet.png", "inspected_slices.csv", "left_out.csv"

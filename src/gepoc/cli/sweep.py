@@ -1,4 +1,4 @@
-"""The multirun side of `gepoc train`: a study that drops nobody, whose runs Hydra launches."""
+"""The multirun side of `gepoc train`: Hydra launches each run, and one summary covers them."""
 
 import logging
 import re

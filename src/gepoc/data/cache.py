@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gepoc.data.cohort.slices import Slices
 
 Key = tuple[str, int]  # a path and a frame
+Decoded = dict[int, str] | str  # the digest of each frame, or what is wrong with their file
 
 
 class Decoder:
@@ -29,11 +30,9 @@ class Decoder:
     def __init__(
         self, files: Files, preprocessing: Preprocessing, cache_dir: Path, processes: ProcessPool
     ) -> None:
-        self._files, self._cache_dir, self._processes = files, cache_dir, processes
+        self._files, self._preprocessing = files, preprocessing
+        self._cache_dir, self._processes = cache_dir, processes
         self._offsets = {entry.path: entry.header.offset for entry in files.entries}
-        self._decode_file = partial(
-            _decode_file, files.root, preprocessing, _slice_cache(cache_dir)
-        )
         # What fails can depend on the channels, so that digests are remembered for each.
         self._subject = f"digests {preprocessing.channels}"
         # Why each file that could not be decoded failed, by path.
@@ -44,24 +43,23 @@ class Decoder:
         keys, stamps = _keys(slices), self._files.stamps
         with Memo(self._cache_dir, self._files.root, self._subject, PREPROCESSING_VERSION) as memo:
             known = {key: memo.get(f"{key[1]} {key[0]}", stamps[key[0]]) for key in keys}
-            for (path, frame), digest in self.decode([key for key in keys if not known[key]]):
-                known[path, frame] = digest
-                if self._is_unchanged(path):
-                    memo.put(f"{frame} {path}", stamps[path], digest)
+            unknown = [key for key in keys if not known[key]]
+            for path, decoded in _decode(
+                self._files.root,
+                unknown,
+                self._offsets,
+                self._preprocessing,
+                self._cache_dir,
+                self._processes,
+            ):
+                if isinstance(decoded, str):
+                    self.failures[path] = decoded
+                    continue
+                for frame, digest in decoded.items():
+                    known[path, frame] = digest
+                    if self._is_unchanged(path):
+                        memo.put(f"{frame} {path}", stamps[path], digest)
         return [known[key] for key in keys]
-
-    def decode(self, keys: list[Key]) -> Iterator[tuple[Key, str]]:
-        """Decode each, reading every file once, and yield it with its digest."""
-        by_file: dict[str, list[int]] = {}
-        for path, frame in sorted(keys):
-            by_file.setdefault(path, []).append(frame)
-        tasks = [(path, frames, self._offsets.get(path, 0)) for path, frames in by_file.items()]
-        results = self._processes.map(self._decode_file, tasks, "Decoding")
-        for (path, frames, _), result in zip(tasks, results, strict=True):
-            if isinstance(result, str):
-                self.failures[path] = result
-            else:
-                yield from zip([(path, frame) for frame in frames], result, strict=True)
 
     def _is_unchanged(self, path: str) -> bool:
         with suppress(OSError):
@@ -92,18 +90,36 @@ def load_inputs(cohort: "Cohort", cache_dir: Path) -> np.ndarray:
 
     if missing := fill(list(range(len(slices)))):
         with ProcessPool() as processes:
-            decoder = Decoder(Files(cohort.root, [], {}), settings, cache_dir, processes)
-            list(decoder.decode(_keys(slices[missing])))
+            keys = _keys(slices[missing])
+            decoded = _decode(cohort.root, keys, {}, settings, cache_dir, processes)
+            failures = {path: result for path, result in decoded if isinstance(result, str)}
         # A file that has changed went into the cache under another digest.
         if missing := fill(missing):
             lines = [
-                f"  {path}: {decoder.failures.get(path, 'it holds another image now')}"
+                f"  {path}: {failures.get(path, 'it holds another image now')}"
                 for path in dict.fromkeys(slices.path[missing])
             ]
             raise GepocError(
                 f"Files in {cohort.root} have changed since they were checked:\n" + "\n".join(lines)
             )
     return inputs.reshape(len(cohort.samples), -1, settings.size, settings.size)
+
+
+def _decode(
+    root: Path,
+    keys: list[Key],
+    offsets: dict[str, int],
+    preprocessing: Preprocessing,
+    cache_dir: Path,
+    processes: ProcessPool,
+) -> Iterator[tuple[str, Decoded]]:
+    """Put these slices into the cache, reading every file once."""
+    by_file: dict[str, list[int]] = {}
+    for path, frame in sorted(keys):
+        by_file.setdefault(path, []).append(frame)
+    tasks = [(path, frames, offsets.get(path, 0)) for path, frames in by_file.items()]
+    decode_file = partial(_decode_file, root, preprocessing, _slice_cache(cache_dir))
+    return zip(by_file, processes.map(decode_file, tasks, "Decoding"), strict=True)
 
 
 def _slice_cache(cache_dir: Path) -> ArrayCache:
@@ -120,8 +136,7 @@ def _entry_name(digest: str, preprocessing: Preprocessing) -> str:
 
 def _decode_file(
     root: Path, preprocessing: Preprocessing, cache: ArrayCache, task: tuple[str, list[int], int]
-) -> list[str] | str:
-    """The frames' digests, or what is wrong with the file."""
+) -> Decoded:
     # Imported here, so that a start with everything cached never loads pydicom.
     from gepoc.data.formats.registry import read_frames
 
@@ -133,4 +148,4 @@ def _decode_file(
             cache.put(_entry_name(digests[-1], preprocessing), preprocess(frame, preprocessing))
     except GepocError as error:
         return str(error)
-    return digests
+    return dict(zip(frames, digests, strict=True))

@@ -8,9 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from gepoc.config.data import DataSettings
 from gepoc.data.formats.reader import HEADER_VERSION, Header, Place
-from gepoc.errors import GepocError
 from gepoc.io.array_cache import Memo, stamp
 from gepoc.io.process_pool import ProcessPool
 
@@ -43,24 +41,6 @@ class Files:
     root: Path
     entries: list[Entry]  # sorted by path
     stamps: dict[str, str]  # by path; each changes with its file
-
-
-def data_root(data: DataSettings) -> Path:
-    if data.root is None:
-        raise GepocError("Give data.root, the folder that holds the images.")
-    if not data.root.is_dir():
-        raise GepocError(
-            f"data.root: {data.root.absolute()} is not a folder. Give the folder of the images."
-        )
-    return data.root.resolve()
-
-
-def check_outside_data(folder: Path, data: DataSettings) -> None:
-    """Pictures written under the root would be read as data the next time."""
-    if folder.resolve().is_relative_to(data_root(data)):
-        raise GepocError(
-            f"{folder} is inside data.root, where nothing is written. Choose another output_dir."
-        )
 
 
 def index_files(

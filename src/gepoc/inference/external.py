@@ -35,7 +35,7 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
     )
     _refuse_overlap(own, cohort, ids_are_reused)
     path = run.folder / layout.EXTERNAL / f"{name}.json"
-    images = digest(sorted(cohort.slices.digest))
+    images = digest(sorted(cohort.samples.digests(cohort.slices)))
     _refuse_overwriting(path, images)
 
     probabilities = score(run, load_inputs(cohort, config.cache_dir), config.device)

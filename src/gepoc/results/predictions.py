@@ -33,7 +33,7 @@ class LabelledPredictions:
         return self.cohort.labels[self.rows]
 
     def by_sample(self, seed: int) -> Figures:
-        people = self.cohort.samples[self.rows].people()
+        people = self.cohort.samples[self.rows].person_numbers()
         return measure(self.labels, self.probabilities, people, seed)
 
     def figures(self, run: Run) -> SetFigures:
@@ -41,7 +41,9 @@ class LabelledPredictions:
         samples, seed, patient_level = self.cohort.samples[self.rows], run.config.split_seed, None
         if samples.has_patient.all():
             score = patient_score(run)
-            labels, scores = by_patient(self.labels, self.probabilities, samples.people(), score)
+            labels, scores = by_patient(
+                self.labels, self.probabilities, samples.person_numbers(), score
+            )
             patient_level = PatientFigures(
                 **dict(measure(labels, scores, np.arange(len(labels)), seed)),
                 aggregation=describe_aggregation(len(self.cohort.classes), score),

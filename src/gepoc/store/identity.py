@@ -46,7 +46,7 @@ class Identity(Stored):
             "splits": digest(
                 [
                     list(zip(images, cohort.split.parts.tolist(), strict=True)),
-                    samples.people().tolist(),
+                    samples.person_numbers().tolist(),
                 ]
             ),
         }

@@ -1,7 +1,7 @@
 """Brings what an earlier release stored up to today's format, in memory.
 
 A migration works on plain JSON and imports nothing of today's types, so that it stays true when
-they change. A new setting needs none: see `gepoc.config.base.Settings`.
+they change. A new setting needs only an empty one, to raise the version.
 """
 
 from collections.abc import Callable
@@ -20,10 +20,11 @@ def _manifest_to_2(manifest: Json) -> None:
     model = manifest["config"]["model"]
     model["_target_"] = MOVED_TARGETS.get(model["_target_"], model["_target_"])
 
-    # Each slice was a sample, an empty text stood for "unknown", and only CT had a UID.
+    # Each slice was a sample, an empty text stood for "unknown", and only DICOM had tags.
     cohort = manifest["cohort"]
     old = cohort["slices"]
     count = len(old["path"])
+    tags = zip(old["uid"], old["study"], old["tag_patient"], strict=True)
 
     def stated(column: str) -> list[str | None]:
         return [value or None for value in old[column]]
@@ -41,7 +42,7 @@ def _manifest_to_2(manifest: Json) -> None:
     cohort["slices"] = {
         **{column: old[column] for column in ("path", "frame", "burned_in", "digest")},
         **{column: [None] * count for column in never_stored},
-        "units": ["hounsfield" if uid else "grey" for uid in old["uid"]],
+        "units": ["hounsfield" if any(each) else "grey" for each in tags],
         "uid": stated("uid"),
         "study": stated("study"),
         "patient_id": stated("tag_patient"),

@@ -30,7 +30,10 @@ class DecisionLog(Document):
 def record_decision(run: Path, decision: Decision) -> None:
     """Append it, unless it only repeats the last."""
     path = run / layout.DECISIONS
-    earlier = DecisionLog.read(path).decisions if path.exists() else []
+    try:
+        earlier = DecisionLog.read(path).decisions if path.exists() else []
+    except GepocError as error:
+        raise GepocError(f"{error}. No result depends on it: move it away to go on") from error
     if earlier[-1:] != [decision]:
         DecisionLog(decisions=[*earlier, decision]).write(path)
 

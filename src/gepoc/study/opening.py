@@ -8,7 +8,7 @@ from pathlib import Path
 from gepoc.config.schema import Config
 from gepoc.data.cohort.assembly import build_cohort
 from gepoc.data.demo import or_demo
-from gepoc.data.files import check_outside_data
+from gepoc.data.root import check_outside_data
 from gepoc.errors import GepocError
 from gepoc.io.files import PARTIAL_SUFFIX
 from gepoc.models.network import Network

@@ -19,10 +19,11 @@ from gepoc.data.cohort.columns import objects
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.shortcuts import shortcut_warnings
 from gepoc.data.cohort.slices import Slices, labelled_slices, unlabelled_slices
-from gepoc.data.files import Files, data_root, index_files
+from gepoc.data.files import Files, index_files
 from gepoc.data.labels.classes import match_classes, order_classes
 from gepoc.data.labels.registry import label_source
 from gepoc.data.preprocessing import Preprocessing
+from gepoc.data.root import data_root
 from gepoc.errors import GepocError
 from gepoc.io.process_pool import ProcessPool
 

@@ -1,4 +1,4 @@
-"""Says whose each slice is, and which ids may be one person and so must stay together."""
+"""Checks that patients are known, and finds the ids that may be one person and so must stay together."""
 
 import re
 from dataclasses import replace

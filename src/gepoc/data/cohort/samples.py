@@ -39,7 +39,7 @@ class Samples(ColumnTable):
         """How many people there are; None unless every sample's patient is known."""
         return len(np.unique(self.person)) if self.has_patient.all() else None
 
-    def people(self) -> np.ndarray:
+    def person_numbers(self) -> np.ndarray:
         """`person`, numbered in a way that depends on nothing but these samples and their order."""
         return _numbered(self.person, self.has_patient)
 
@@ -64,7 +64,10 @@ class Samples(ColumnTable):
         return objects(None if None in each else "+".join(each) for each in digests)
 
     def with_own_slices(self, slices: Slices) -> tuple[Slices, Self]:
-        """The slices that these samples consist of, and the samples as rows of those."""
+        """The slices that these samples consist of, and the samples as rows of those.
+
+        People are numbered anew, from 0 as they appear; `convert` names them by these numbers.
+        """
         used = np.unique(self.members()[1])
         new_row = dict(zip(used.tolist(), range(len(used)), strict=True))
         rows = objects(tuple(new_row[row] for row in old) for old in self.slices)

@@ -95,12 +95,12 @@ def labelled_slices(
 def unlabelled_slices(files: Files, checks: Checks) -> Slices:
     """Every usable slice: scan by scan, from the feet to the head."""
     wanted = []
-    for entry in sorted(files.entries, key=_anatomical_order):
+    for entry in files.entries:
         if entry.reason:
             checks.leave_out(entry.path, entry.reason)
         elif _is_readable(entry, checks):
             wanted.append(entry)
-    return _at_least_one(wanted, files, checks, "")
+    return _at_least_one(sorted(wanted, key=_anatomical_order), files, checks, "")
 
 
 def _anatomical_order(entry: Entry) -> tuple[str, str, float, float]:

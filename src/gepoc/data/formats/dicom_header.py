@@ -34,21 +34,21 @@ def open_dicom(path: Path, *, pixels: bool) -> tuple[Dataset, int]:
         return _with_syntax(dataset), os.fstat(file.fileno()).st_size - file.tell()
 
 
-def open_pixels(path: Path, pixel_tags_at: int) -> Dataset:
+def open_pixels(path: Path, offset: int) -> Dataset:
     """Enough of the data set to decode it. Parsing the tags before would double the time."""
     with path.open("rb") as file:
-        file.seek(pixel_tags_at)
-        if not pixel_tags_at or file.read(4) != SAMPLES_PER_PIXEL_BYTES:
+        file.seek(offset)
+        if not offset or file.read(4) != SAMPLES_PER_PIXEL_BYTES:
             return open_dicom(path, pixels=True)[0]
         file.seek(0)
         start = read_partial(file, stop_when=lambda *_: True, force=True)
-        file.seek(pixel_tags_at)
+        file.seek(offset)
         dataset = read_dataset(file, bool(start.original_encoding[0]), is_little_endian=True)
     dataset.file_meta = start.file_meta
     return _with_syntax(dataset)
 
 
-def _pixel_tags_at(dataset: Dataset) -> int:
+def _pixel_tags_offset(dataset: Dataset) -> int:
     # In the file's own order, so that no tag that decoding needs can lie before the result.
     first = next((tag for tag in dataset.keys() if int(tag) >= SAMPLES_PER_PIXEL), None)  # noqa: SIM118
     if first != SAMPLES_PER_PIXEL or dataset.file_meta.TransferSyntaxUID.is_deflated:
@@ -88,13 +88,13 @@ def read_header(path: Path) -> Header:
         # The identifiers stay, so that a table's row still finds the file and reports it.
         return header._replace(problem=str(error))
 
-    instance = _numbers(dataset, "InstanceNumber", 1)
+    instance = [number for number in _numbers(dataset, "InstanceNumber", 1) if abs(number) < 2**63]
     numbers = range(1, count + 1) if count > 1 else [int(instance[0]) if instance else None]
     thickness = _numbers(frame_tags(dataset, 0, "PixelMeasuresSequence"), "SliceThickness", 1)
     kernel = _text(frame_tags(dataset, 0, "CTReconstructionSequence"), "ConvolutionKernel")
     return header._replace(
         units=Units.HOUNSFIELD,
-        offset=_pixel_tags_at(dataset),
+        offset=_pixel_tags_offset(dataset),
         vendor=_text(dataset, "Manufacturer").upper().partition(" ")[0] or None,
         thickness=f"{thickness[0]:.3g} mm" if thickness else None,
         kernel=kernel or None,

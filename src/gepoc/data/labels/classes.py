@@ -36,9 +36,9 @@ def class_names(
 
 
 def order_classes(
-    counts: Mapping[str, int], positive: str | None, column: str, checks: Checks
+    counts: Mapping[str, int], positive: str | None, heading: str, checks: Checks
 ) -> tuple[str, ...]:
-    """Sorted, but with the positive of two last. `column` is the header above the labels."""
+    """Sorted, but with the positive of two last. `heading` is what the labels stand under."""
     classes = tuple(sorted(counts, key=class_key))
     keys = set(map(class_key, classes))
     found = listing({name: counts[name] for name in classes})
@@ -59,7 +59,7 @@ def order_classes(
             )
         elif positive is not None:
             checks.problem(f"data.positive needs two classes, but there are more: {found}.")
-    elif choice := _named(classes, positive) if positive else _evident(classes, column):
+    elif choice := _named(classes, positive) if positive else _evident(classes, heading):
         return tuple(sorted(classes, key=lambda name: name == choice))
     else:
         cause = f"data.positive={positive} is not a class"
@@ -88,10 +88,10 @@ def _named(classes: Sequence[str], positive: str) -> str | None:
     return next((name for name in classes if class_key(name) in keys), None)
 
 
-def _evident(classes: Sequence[str], column: str) -> str | None:
+def _evident(classes: Sequence[str], heading: str) -> str | None:
     # Under `No_Hemorrhage` or `is_normal`, a 1 marks the slices without the finding.
-    heading = " ".join(_words(column)).replace("yes no", "").split()
-    inverted = not (NEGATIONS | HEALTHY | {"absent", "free", "benign"}).isdisjoint(heading)
+    words = " ".join(_words(heading)).replace("yes no", "").split()
+    inverted = not (NEGATIONS | HEALTHY | {"absent", "free", "benign"}).isdisjoint(words)
     for positive, negative in (classes, classes[::-1]):
         yes, no = class_key(positive), class_key(negative)
         if yes in YES and no in NO:

@@ -2,11 +2,12 @@
 
 from gepoc.config.data import DataSettings
 from gepoc.data.checks import Checks
-from gepoc.data.files import Entry, Files, data_root
+from gepoc.data.files import Entry, Files
 from gepoc.data.labels.classes import class_key
 from gepoc.data.labels.matching import NoMatch, RowMatcher
 from gepoc.data.labels.rows import Row, read_labels
 from gepoc.data.labels.source import Labelled, Labels, LabelSource, Unlabelled
+from gepoc.data.root import data_root
 
 
 class TableLabels(LabelSource):
