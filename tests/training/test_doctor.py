@@ -17,6 +17,12 @@ def test_doctor_passes_on_a_sound_device(capsys):
         *("CPU", "cpu, float32", "cpu, bfloat16", "Speed", "Resuming")
     ]
     assert re.search(r"[\d,]+ slices per second", printed)
+    assert "no GPU was checked" in printed
+
+
+def test_doctor_does_not_condemn_float16_for_a_skipped_step():
+    large_gradients = ["model=timm", "model.name=test_resnet", "model.weights=none", "data.size=32"]
+    gepoc("doctor", *large_gradients, "device=cpu", "train.precision=float16")
 
 
 def test_doctor_fails_when_the_device_computes_other_losses(monkeypatch, capsys):

@@ -3,7 +3,9 @@
 import pytest
 import torch
 
+import gepoc
 from gepoc.config.compose import load
+from gepoc.inference import final_model
 from gepoc.study.fold_runner import FoldRunner
 from gepoc.study.opening import open_run
 from gepoc.training import inputs, trainer
@@ -95,6 +97,13 @@ def test_data_too_large_for_the_device_streams_from_the_host(opened, monkeypatch
     with opened("small_cnn") as candidate:
         run_a_fold(candidate)
         assert candidate.run.is_complete(candidate.run.tasks[0])
+
+
+def test_predict_keeps_every_tensor_on_the_device(phantoms, reference_run, monkeypatch):
+    monkeypatch.setattr(final_model, "choose_device", lambda _: META)
+    with StrictDevice() as strict:
+        assert len(gepoc.predict(reference_run, phantoms).slices) == 48
+    assert "convolution" in strict.operations
 
 
 def test_a_planted_host_weight_is_caught(opened):

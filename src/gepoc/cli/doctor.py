@@ -25,4 +25,6 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
             failed += [] if passed else [subject]
     if failed:
         raise GepocError(f"do not trust this device. It failed: {'; '.join(failed)}")
-    print("\nAll checks passed.")
+    print(
+        f"\nAll checks passed{' on the CPU; no GPU was checked' if device.type == 'cpu' else ''}."
+    )

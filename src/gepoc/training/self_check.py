@@ -25,6 +25,8 @@ from gepoc.training.trainer import FitPlan, Trainer
 STEPS = 8
 # How far a loss may lie from the reference's, as a share of how far the reference's loss moves.
 TOLERANCES = {torch.float32: 0.05, torch.bfloat16: 0.15, torch.float16: 0.15}
+# Low enough that float16 skips no step, which would put its losses behind the reference's.
+LOSS_SCALE = 1024
 TIMED_STEPS = {"cpu": 4, "cuda": 100}
 
 
@@ -48,7 +50,7 @@ class _Bench:
         compute = config.compute
         if device.type == "cpu":
             compute = compute.model_copy(update={"compile": False})
-        self.trainer = Trainer(network, self._settings, compute, device)
+        self.trainer = Trainer(network, self._settings, compute, device, loss_scale=LOSS_SCALE)
 
     def losses(
         self, epochs: int, steps: int, checkpoints: Checkpoints, listener: Listener = ignore

@@ -49,6 +49,7 @@ class Trainer:
     """Holds the network and the optimiser on the device, and resets them for each fit.
 
     With `from_features`, batches hold the frozen layers' output and only the other layers run.
+    `loss_scale` is where float16's scaling starts; a step that overflows is skipped, and halves it.
     """
 
     def __init__(
@@ -59,10 +60,12 @@ class Trainer:
         device: torch.device,
         *,
         from_features: bool = False,
+        loss_scale: float = 2.0**16,
     ) -> None:
         self.network = network.move_to(device)
         self.device = device
         self.precision = choose_precision(settings.precision, device)
+        self._loss_scale = loss_scale
         self._patience = settings.patience or math.inf
         self._logits: Callable[[Tensor], Tensor] = network.run_trained if from_features else network
         self._training_logits = self._logits
@@ -95,7 +98,9 @@ class Trainer:
         """Train, going on from any checkpoint, and leave the best weights in place."""
         with checkpoints:
             progress = self._begin(checkpoints)
-            scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == torch.float16)
+            scaler = torch.amp.GradScaler(
+                self.device.type, self._loss_scale, enabled=self.precision == torch.float16
+            )
             if progress.scaler:
                 scaler.load_state_dict(progress.scaler)
             began, steps = time.perf_counter() - progress.seconds, batches.steps(plan.training)

@@ -1,4 +1,4 @@
-"""Checks that patients are known, and finds the ids that may be one person and so must stay together."""
+"""Checks that patients are known, and finds the ids that may be one person."""
 
 import re
 from dataclasses import replace
