@@ -59,9 +59,7 @@ def patient_score(run: Run) -> str:
     """Where a finding shows on only some of a patient's slices, their mean would hide it."""
     if run.config.report.patient_score != "auto":
         return run.config.report.patient_score
-    cohort = run.cohort
-    is_focal = pd.Series(cohort.labels).groupby(cohort.samples.person).nunique().max() > 1
-    return "max" if is_focal and len(cohort.classes) == 2 else "mean"
+    return "max" if run.cohort.has_mixed_patients and len(run.cohort.classes) == 2 else "mean"
 
 
 def scores_table(

@@ -8,7 +8,7 @@ from gepoc.study.candidate import Candidate, Job
 
 class Plan(NamedTuple):
     # The first is done next; the others may be started early, and be withdrawn by a later plan.
-    # Each candidate's are the first of its ledger's missing tasks. None ends the study.
+    # Each candidate's are the first of its ledger's missing tasks. With no job, the study ends.
     jobs: Sequence[Job]
     # Why each candidate goes on, or does not.
     reasons: Mapping[Candidate, str]
