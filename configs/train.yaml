@@ -47,6 +47,7 @@ compute:
 report:
   patient_score: auto # mean or max of a patient's slices; auto: max if a patient has both labels
   images: dicom # which errors the report may show: dicom, all (PNG and JPEG too) or none
+  subgroups: null # columns of the label table, such as [site,sex]; null: DICOM's vendor, sex and age
 
 hydra:
   output_subdir: null

@@ -40,11 +40,13 @@ def reads(monkeypatch):
     return seen
 
 
-def test_only_drawn_slices_are_decoded_and_only_once(root, cache, reads):
-    for pairs, decoded in [(3, 6), (3, 6), (5, 10), (4, 10)]:
+def test_a_small_draw_decodes_only_what_it_takes_and_nothing_twice(tmp_path, cache, reads):
+    root = write_classes(tmp_path / "data", patients=3, slices=20)
+    # At six pairs the rest are few enough to be scored too.
+    for pairs, decoded in [(3, 6), (3, 6), (5, 10), (4, 10), (6, 120), (7, 120)]:
         inputs = load_inputs(build(root, f"data.pairs={pairs}"), cache)
         assert (inputs.shape, inputs.dtype) == ((2 * pairs, 1, 16, 16), np.uint16)
-        assert (len(reads["read_header"]), len(reads["read_frames"])) == (12, decoded)
+        assert (len(reads["read_header"]), len(reads["read_frames"])) == (120, decoded)
 
 
 def test_a_changed_file_is_read_again_even_with_its_old_size_and_time(root, cache):

@@ -25,7 +25,8 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     data = or_demo(config.data, config.cache_dir)
     folder = config.output_dir or Path("runs", "inspect-" + re.sub(r"[^\w.-]+", "_", data.name))
     check_outside_data(folder, data)
-    cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir)
+    traits = config.report.subgroups or ()
+    cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir, traits)
     print(describe(cohort))
     _print_duplicates(cohort)
 

@@ -1,7 +1,7 @@
 """The whole typed config of a run."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
 
@@ -27,6 +27,12 @@ class ExecutorSettings(Settings):
 class ReportSettings(Settings):
     patient_score: Literal["auto", "mean", "max"]
     images: Literal["dicom", "all", "none"]
+    subgroups: tuple[str, ...] | None = None  # None: the usual ones, where DICOM has them
+
+    @field_validator("subgroups", mode="before")
+    @classmethod
+    def _one_name_is_a_list(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str | int) else names
 
 
 class Config(Settings):

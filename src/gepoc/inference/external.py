@@ -10,18 +10,15 @@ from gepoc.config.schema import Config
 from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.assembly import build_external
 from gepoc.data.cohort.cohort import Cohort
-from gepoc.data.cohort.columns import objects
-from gepoc.data.cohort.patients import id_spelling
 from gepoc.errors import GepocError
 from gepoc.inference.final_model import input_warnings, members, score
+from gepoc.inference.overlap import refuse_overlap
 from gepoc.io.files import digest
 from gepoc.io.tables import write_csv
 from gepoc.results.predictions import LabelledPredictions, patient_score
 from gepoc.store import layout
 from gepoc.store.results import ExternalTest
 from gepoc.store.run import Run
-
-EXAMPLES = 3
 
 
 def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohort:
@@ -33,7 +30,7 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
     cohort = build_external(
         data, own.classes, own.preprocessing, config.split_seed, config.cache_dir
     )
-    _refuse_overlap(own, cohort, ids_are_reused)
+    refuse_overlap(own, cohort, ids_are_reused)
     path = run.folder / layout.EXTERNAL / f"{name}.json"
     images = digest(sorted(cohort.samples.digests(cohort.slices)))
     _refuse_overwriting(path, images)
@@ -56,38 +53,6 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
         warnings=warnings,
     ).write(path)
     return replace(cohort, remarks=replace(cohort.remarks, warnings=tuple(warnings)))
-
-
-def _among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """What is unknown matches nothing."""
-    others = set(known) - {None}
-    return np.array([value in others for value in values], bool)
-
-
-def _spellings(ids: np.ndarray) -> np.ndarray:
-    return objects(name and id_spelling(name) for name in ids)
-
-
-def _refuse_overlap(own: Cohort, external: Cohort, ids_are_reused: bool) -> None:
-    ours, theirs, samples = own.slices, external.slices, external.samples
-    images = theirs.path[_among(theirs.digest, ours.digest) | _among(theirs.uid, ours.uid)]
-    if len(images):
-        raise GepocError(
-            f"{len(images)} external images are in the run's own cohort, such as "
-            f"{', '.join(images[:EXAMPLES])}. Remove their patients from the external set"
-        )
-
-    # The files' own PatientID too: the run may have taken its ids from folders or a table.
-    known = _spellings(np.concatenate([own.samples.patient, ours.patient_id]))
-    by_tags = _among(theirs.study, ours.study) | _among(_spellings(theirs.patient_id), known)
-    same_person = samples.any_slice(by_tags) | _among(_spellings(samples.patient), known)
-    shared = sorted(set(external.table()["patient"][same_person]))
-    if shared and not ids_are_reused:
-        raise GepocError(
-            f"{len(shared)} external patients are in the run's own cohort, by id or study, such as "
-            f"{', '.join(shared[:EXAMPLES])}. Remove them, or, if another site gave the same ids "
-            "to other people, add --ids-are-reused"
-        )
 
 
 def _refuse_overwriting(path: Path, images: str) -> None:

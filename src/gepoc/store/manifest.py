@@ -36,6 +36,9 @@ class StoredSlices(Stored):
     vendor: Texts
     thickness: Texts
     kernel: Texts
+    posture: Texts
+    sex: Texts
+    age: list[float | None]
     burned_in: list[bool]
     digest: list[str]
 
@@ -45,46 +48,59 @@ class StoredSamples(Stored):
     patient: Texts
     person: list[int]
     slices: list[tuple[int, ...]]
+    traits: list[tuple[tuple[str, str], ...]]
 
 
-class StoredCohort(Stored):
-    root: Path
-    classes: tuple[str, ...]
-    left_out: dict[str, int]
-    warnings: tuple[str, ...]
+class StoredSet(Stored):
     slices: StoredSlices
     samples: StoredSamples
     parts: list[int]
 
     @classmethod
-    def of(cls, cohort: SplitCohort) -> Self:
-        return cls(
-            root=cohort.root,
-            classes=cohort.classes,
-            left_out=cohort.remarks.left_out,
-            warnings=cohort.remarks.warnings,
+    def of_samples(cls, cohort: SplitCohort) -> "StoredSet":
+        return StoredSet(
             slices=StoredSlices(**cohort.slices.lists()),
             samples=StoredSamples(**cohort.samples.lists()),
             parts=cohort.split.parts.tolist(),
         )
 
+
+class StoredCohort(StoredSet):
+    root: Path
+    classes: tuple[str, ...]
+    left_out: dict[str, int]
+    warnings: tuple[str, ...]
+    is_focal: bool
+    undrawn: StoredSet | None
+
+    @classmethod
+    def of(cls, cohort: SplitCohort) -> Self:
+        return cls(
+            **dict(cls.of_samples(cohort)),
+            root=cohort.root,
+            classes=cohort.classes,
+            left_out=cohort.remarks.left_out,
+            warnings=cohort.remarks.warnings,
+            is_focal=cohort.is_focal,
+            undrawn=cls.of_samples(cohort.undrawn) if cohort.undrawn else None,
+        )
+
     def restore(self, config: Config) -> SplitCohort:
-        stored = self.samples
-        samples = Samples(
-            objects(stored.label),
-            objects(stored.patient),
-            np.array(stored.person),
-            objects(stored.slices),
-        )
-        return SplitCohort(
-            self.root,
-            Preprocessing.of(config.data),
-            self.classes,
-            Slices.of_lists(dict(self.slices)),
-            samples,
-            Remarks(self.left_out, self.warnings),
-            Split(np.array(self.parts), config.cv.folds, config.split_seed),
-        )
+        def restored(stored: StoredSet, undrawn: SplitCohort | None = None) -> SplitCohort:
+            samples = {name: objects(column) for name, column in stored.samples}
+            return SplitCohort(
+                self.root,
+                Preprocessing.of(config.data),
+                self.classes,
+                Slices.of_lists(dict(stored.slices)),
+                Samples(**samples | {"person": np.array(stored.samples.person)}),
+                Remarks(self.left_out, self.warnings),
+                Split(np.array(stored.parts), config.cv.folds, config.split_seed),
+                undrawn,
+                is_focal=self.is_focal,
+            )
+
+        return restored(self, restored(self.undrawn) if self.undrawn else None)
 
 
 class Manifest(Document):

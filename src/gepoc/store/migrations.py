@@ -30,14 +30,8 @@ def _manifest_to_2(manifest: Json) -> None:
         return [value or None for value in old[column]]
 
     never_stored = (
-        "scan",
-        "instance",
-        "plane",
-        "position",
-        "format",
-        "vendor",
-        "thickness",
-        "kernel",
+        *("scan", "instance", "plane", "position", "format"),
+        *("vendor", "thickness", "kernel", "posture", "sex", "age"),
     )
     cohort["slices"] = {
         **{column: old[column] for column in ("path", "frame", "burned_in", "digest")},
@@ -52,8 +46,11 @@ def _manifest_to_2(manifest: Json) -> None:
         "patient": stated("patient"),
         "person": old["group"],
         "slices": [[row] for row in range(count)],
+        "traits": [[]] * count,
     }
-    cohort["parts"] = old["part"]
+    cohort["parts"], cohort["undrawn"] = old["part"], None
+    is_mixed = len(set(zip(old["group"], old["label"], strict=True))) > len(set(old["group"]))
+    cohort["is_focal"] = is_mixed or "outside the labelled range" in cohort["left_out"]
 
 
 def _results_to_2(results: Json) -> None:

@@ -30,7 +30,8 @@ def open_run(config: Config, parent: Path) -> Iterator[Candidate]:
         choose_device(config.device)
     data = or_demo(config.data, config.cache_dir)
     check_outside_data(config.output_dir or parent, data)
-    cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir)
+    traits = config.report.subgroups or ()
+    cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir, traits)
     network = Network(config.model, len(cohort.classes), config.seed)
     network.check_fits(cohort.preprocessing.channels, cohort.preprocessing.size)
     try:

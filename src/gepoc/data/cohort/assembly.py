@@ -10,15 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, overload
 
+import numpy as np
+
 from gepoc.config.data import DataSettings, SplitSettings
 from gepoc.data.cache import Decoder
 from gepoc.data.checks import Checks
 from gepoc.data.cohort import dealing, patients, sampling
 from gepoc.data.cohort.cohort import Cohort, SplitCohort
 from gepoc.data.cohort.columns import objects
+from gepoc.data.cohort.extent import is_focal
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.shortcuts import shortcut_warnings
 from gepoc.data.cohort.slices import Slices, labelled_slices, unlabelled_slices
+from gepoc.data.cohort.traits import check_traits
 from gepoc.data.files import Files, index_files
 from gepoc.data.labels.classes import match_classes, order_classes
 from gepoc.data.labels.registry import label_source
@@ -39,18 +43,23 @@ class _Pool(NamedTuple):
 
 @overload
 def build_cohort(
-    data: DataSettings, cv: SplitSettings, seed: int, cache_dir: Path
+    data: DataSettings, cv: SplitSettings, seed: int, cache_dir: Path, traits: Sequence[str] = ()
 ) -> SplitCohort: ...
 @overload
 def build_cohort(data: DataSettings, cv: None, seed: int, cache_dir: Path) -> Cohort: ...
 def build_cohort(
-    data: DataSettings, cv: SplitSettings | None, seed: int, cache_dir: Path
+    data: DataSettings,
+    cv: SplitSettings | None,
+    seed: int,
+    cache_dir: Path,
+    traits: Sequence[str] = (),
 ) -> Cohort:
-    """With `cv=None` the samples get no parts, and need no patients."""
+    """With `cv=None` the samples get no parts, and need no patients. `traits` name subgroups."""
     checks, preprocessing = Checks(), Preprocessing.of(data)
     with ProcessPool() as processes:
-        files, slices, pool, heading = _labelled_pool(data, cache_dir, processes, checks)
+        files, slices, pool, heading = _labelled_pool(data, cache_dir, processes, checks, traits)
         classes = order_classes(Counter(pool.label), data.positive, heading, checks)
+        check_traits(traits, pool, checks)
         if cv and cv.group_by == "slice" and patients.has_one_id(pool):
             pool = pool.without_patients()
         pool = patients.join_by_tags(pool, slices, checks)
@@ -60,18 +69,32 @@ def build_cohort(
             if (parts := dealing.split_pool(pool, slices, cv, seed, checks)) is not None:
                 order = sampling.parts_in_turn(order, pool, parts, cv)
         decoder = Decoder(files, preprocessing, cache_dir, processes)
-        draw = sampling.draw(pool, slices, order, data.pairs, decoder, checks)
+        by_patient = bool(cv and pool.has_patient.all())
+        draw = sampling.draw(
+            pool, slices, order, data.pairs, decoder, checks, with_undrawn=by_patient
+        )
 
-    drawn = patients.join_by_images(pool[draw.rows], pool[draw.duplicates], draw.slices, checks)
-    slices, samples = drawn.with_own_slices(draw.slices)
+    met = pool[np.concatenate([draw.rows, draw.undrawn])]
+    met = patients.join_by_images(met, pool[draw.duplicates], draw.slices, checks).renumbered()
+    is_drawn = np.arange(len(met)) < len(draw.rows)
+    own_slices, samples = met[is_drawn].with_own_slices(draw.slices)
     split = None
     if cv and parts is not None:
         had_duplicates = len(draw.duplicates) > 0
         split = dealing.settle_split(samples, parts[draw.rows], had_duplicates, cv, seed, checks)
-        dealing.audit(split, samples, slices, cv)
-    checks.warnings += shortcut_warnings(samples, slices)
-    content = (files.root, preprocessing, classes, slices, samples, checks.remarks())
-    return SplitCohort(*content, split) if split else Cohort(*content)
+        dealing.audit(split, samples, own_slices, cv)
+    checks.warnings += shortcut_warnings(samples, own_slices)
+    shared, remarks = (files.root, preprocessing, classes), checks.remarks()
+    if split is None or parts is None:
+        return Cohort(*shared, own_slices, samples, remarks)
+
+    undrawn = None
+    if len(draw.undrawn):
+        their_slices, others = met[~is_drawn].with_own_slices(draw.slices)
+        their_split = dealing.place_undrawn(others, parts[draw.undrawn], samples, split)
+        undrawn = SplitCohort(*shared, their_slices, others, remarks, their_split)
+    focal = is_focal(pool, slices, files)
+    return SplitCohort(*shared, own_slices, samples, remarks, split, undrawn, is_focal=focal)
 
 
 def build_external(
@@ -90,7 +113,7 @@ def build_external(
         decoder = Decoder(files, preprocessing, cache_dir, processes)
         order = sampling.shuffled_order(pool, seed)
         draw = sampling.draw(pool, slices, order, data.pairs, decoder, checks)
-    slices, samples = pool[draw.rows].with_own_slices(draw.slices)
+    slices, samples = pool[draw.rows].renumbered().with_own_slices(draw.slices)
     if not samples.has_patient.all() or patients.has_one_id(samples):
         checks.warnings.append(
             "The patients are unknown or all have one id, so they cannot be told from one another "
@@ -127,9 +150,13 @@ def build_unlabelled(
 
 
 def _labelled_pool(
-    data: DataSettings, cache_dir: Path, processes: ProcessPool, checks: Checks
+    data: DataSettings,
+    cache_dir: Path,
+    processes: ProcessPool,
+    checks: Checks,
+    traits: Sequence[str] = (),
 ) -> _Pool:
-    root, source = data_root(data), label_source(data, checks)
+    root, source = data_root(data), label_source(data, checks, traits)
     files = index_files(
         root, cache_dir, processes, plane=data.plane, patient_folder=data.patient_folder
     )

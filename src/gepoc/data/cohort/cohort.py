@@ -1,8 +1,9 @@
 """The checked data that a run works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,8 @@ class Cohort:
     slices: Slices
     samples: Samples
     remarks: Remarks
+    # Whether a finding is on only some of a patient's slices, as judged from all that is labelled.
+    is_focal: bool = field(default=False, kw_only=True)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -61,6 +64,13 @@ class SplitCohort(Cohort):
     """A cohort to cross-validate."""
 
     split: Split
+    # The labelled samples that a draw left, if they are few enough to score. Nothing trains on
+    # them; they complete the patients, whose numbers and parts they share.
+    undrawn: "SplitCohort | None" = None
+
+    def subset(self, rows: np.ndarray) -> Self:
+        split = replace(self.split, parts=self.split.parts[rows])
+        return replace(self, samples=self.samples[rows], split=split, undrawn=None)
 
     def table(self) -> pd.DataFrame:
         return super().table().assign(part=self.split.parts)

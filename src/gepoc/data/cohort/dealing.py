@@ -1,5 +1,7 @@
 """Deals patients into parts, and mends and audits the result."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -80,6 +82,13 @@ def settle_split(
             "Accuracy on new patients is likely to be lower."
         )
     return Split(parts, cv.folds, seed)
+
+
+def place_undrawn(undrawn: Samples, dealt: np.ndarray, drawn: Samples, split: Split) -> Split:
+    """Each goes where its patient's first drawn sample is, or else where the patient was dealt."""
+    people = np.concatenate([drawn.person, undrawn.person])
+    first = pd.Series(np.concatenate([split.parts, dealt])).groupby(people).transform("first")
+    return replace(split, parts=first.to_numpy()[len(drawn) :])
 
 
 def audit(split: Split, samples: Samples, slices: Slices, cv: SplitSettings) -> None:

@@ -20,12 +20,20 @@ class Samples(ColumnTable):
     person: np.ndarray
     # For each sample, a tuple of rows of the cohort's slices.
     slices: np.ndarray
+    # For each sample, pairs of a name and a value, as in `Labelled`.
+    traits: np.ndarray
 
     @classmethod
-    def of_single_slices(cls, labels: Iterable[str | None], patients: Iterable[str | None]) -> Self:
+    def of_single_slices(
+        cls,
+        labels: Iterable[str | None],
+        patients: Iterable[str | None],
+        traits: Iterable[tuple[tuple[str, str], ...]] | None = None,
+    ) -> Self:
         patient = objects(patients)
         rows = objects((row,) for row in range(len(patient)))
-        return cls(objects(labels), patient, _numbered(patient, pd.notna(patient)), rows)
+        person = _numbered(patient, pd.notna(patient))
+        return cls(objects(labels), patient, person, rows, objects(traits or [()] * len(rows)))
 
     def without_patients(self) -> Self:
         return replace(self, patient=np.full(len(self), None), person=np.arange(len(self)))
@@ -64,14 +72,15 @@ class Samples(ColumnTable):
         return objects(None if None in each else "+".join(each) for each in digests)
 
     def with_own_slices(self, slices: Slices) -> tuple[Slices, Self]:
-        """The slices that these samples consist of, and the samples as rows of those.
-
-        People are numbered anew, from 0 as they appear; `convert` names them by these numbers.
-        """
+        """The slices that these samples consist of, and the samples as rows of those."""
         used = np.unique(self.members()[1])
         new_row = dict(zip(used.tolist(), range(len(used)), strict=True))
         rows = objects(tuple(new_row[row] for row in old) for old in self.slices)
-        return slices[used], replace(self, person=pd.factorize(self.person)[0], slices=rows)
+        return slices[used], replace(self, slices=rows)
+
+    def renumbered(self) -> Self:
+        """With people numbered from 0 as they appear."""
+        return replace(self, person=pd.factorize(self.person)[0])
 
 
 def _numbered(people: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Draws samples from the pool, decoding only those that it takes and skipping duplicates."""
+"""Draws samples from the pool, skipping duplicates. A small draw decodes only what it takes."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,10 +16,14 @@ from gepoc.data.cohort.split import HOLDOUT
 
 # With problems already found, up to this many samples are still decoded to find the rest.
 QUICK_TO_DECODE = 5000
+# The undrawn samples are decoded and scored too, up to this many for each that is drawn.
+MOST_UNDRAWN = 10
+NOT_DRAWN = "not drawn (data.pairs)"
 
 
 class Draw(NamedTuple):
     rows: np.ndarray  # of the pool, in its order
+    undrawn: np.ndarray  # all the other distinct ones, or none
     duplicates: np.ndarray  # the rows that were met on the way and skipped
     slices: Slices  # the pool's, with the digests of those that were decoded
 
@@ -55,6 +59,8 @@ def draw(
     pairs: int | None,
     decoder: Decoder,
     checks: Checks,
+    *,
+    with_undrawn: bool = False,
 ) -> Draw:
     """The first `pairs` distinct samples of each class. Raises every problem found so far."""
     offered = pd.Series(pool.label).value_counts().sort_index()
@@ -89,6 +95,13 @@ def draw(
             break
         remaining = remaining.drop(drawn.index[failed | repeated])
 
+    kept = drawn
+    if with_undrawn and 0 < len(remaining) - len(drawn) <= MOST_UNDRAWN * len(drawn):
+        kept = pd.concat([drawn, decoded(remaining.drop(drawn.index))]).dropna(subset="digest")
+        repeated = kept.duplicated("digest")
+        duplicates.append(kept[repeated])
+        remaining = kept = kept[~repeated]
+
     checks.bad_files(decoder.failures)
     _check_conflicts(table.assign(digest=digests).dropna(subset="digest"), checks)
     counts = drawn["label"].value_counts().reindex(offered.index, fill_value=0)
@@ -97,11 +110,13 @@ def draw(
     checks.raise_problems()
 
     skipped = pd.concat(duplicates).sort_index()
-    originals = dict(zip(drawn["digest"], drawn["path"], strict=True))
+    originals = dict(zip(kept["digest"], kept["path"], strict=True))
     for path, digest in zip(skipped["path"], skipped["digest"], strict=True):
         checks.leave_out(path, "duplicate of another slice", originals.get(digest, ""))
-    checks.left_out["not drawn (data.pairs)"] += len(remaining) - len(drawn)
-    return Draw(np.sort(drawn.index), skipped.index.to_numpy(), slices)
+    checks.left_out[NOT_DRAWN] += len(remaining) - len(drawn)
+    return Draw(
+        np.sort(drawn.index), np.sort(kept.index[len(drawn) :]), skipped.index.to_numpy(), slices
+    )
 
 
 def _too_few(pairs: int, counts: pd.Series, what: str) -> str:

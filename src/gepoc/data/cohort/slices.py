@@ -18,7 +18,7 @@ from gepoc.errors import GepocError
 FROM_PLACE = ("instance", "plane", "position")
 FROM_HEADER = (
     *("units", "format", "uid", "study", "patient_id"),
-    *("vendor", "thickness", "kernel", "burned_in"),
+    *("vendor", "thickness", "kernel", "posture", "sex", "age", "burned_in"),
 )
 
 
@@ -40,6 +40,9 @@ class Slices(ColumnTable):
     vendor: np.ndarray
     thickness: np.ndarray
     kernel: np.ndarray
+    posture: np.ndarray
+    sex: np.ndarray
+    age: np.ndarray
     burned_in: np.ndarray
     # Of the pixels, whatever the file's name or compression; None until they are decoded.
     digest: np.ndarray
@@ -87,7 +90,7 @@ def labelled_slices(
             checks.leave_out(entry.path, "left out by data.rename")
         elif _is_readable(entry, checks):
             wanted.append(entry)
-            classes.append(Labelled(name, given.patient))
+            classes.append(given._replace(label=name))
     hint = " Use a folder for each class, or a table as data.labels."
     return _at_least_one(wanted, files, checks, hint), classes
 

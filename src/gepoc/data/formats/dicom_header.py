@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,10 @@ PLANES = ("sagittal", "coronal", "axial")
 SCREEN_TYPES = ("SCREEN SAVE", "DOSE", "CT_SOM5 PROT")
 # Spectral maps, such as iodine density, are stored as CT images.
 OTHER_UNITS = {"MGML", "Z_EFF", "ED", "EDW", "PCT", "OD"}
+# What follows "head first" or "feet first" in PatientPosition.
+POSTURES = {"S": "supine", "P": "prone", "DL": "on the left side", "DR": "on the right side"}
+SEXES = {"F": "female", "M": "male", "O": "other"}
+PER_YEAR = {"": 1, "Y": 1, "M": 12, "W": 52, "D": 365}
 NOT_CT = "DICOM image that is not CT"
 # The first of the tags that describe the pixels, and how it starts in a little-endian file.
 SAMPLES_PER_PIXEL, SAMPLES_PER_PIXEL_BYTES = 0x00280002, b"\x28\0\x02\0"
@@ -98,6 +103,9 @@ def read_header(path: Path) -> Header:
         vendor=_text(dataset, "Manufacturer").upper().partition(" ")[0] or None,
         thickness=f"{thickness[0]:.3g} mm" if thickness else None,
         kernel=kernel or None,
+        posture=POSTURES.get(_text(dataset, "PatientPosition").upper()[2:]),
+        sex=SEXES.get(_text(dataset, "PatientSex").upper()[:1]),
+        age=_age(dataset),
         burned_in=_text(dataset, "BurnedInAnnotation").upper() == "YES",
         frames=tuple(
             Place(number, *_place(dataset, frame)) for frame, number in enumerate(numbers)
@@ -210,6 +218,12 @@ def _place(dataset: Dataset, frame: int) -> tuple[str | None, float | None]:
     # Signed by the patient's axis, so that a prone scan runs the same way as a supine one.
     distance = sum(x * n for x, n in zip(corner, normal, strict=True))
     return PLANES[axis], distance if normal[axis] > 0 else -distance
+
+
+def _age(dataset: Dataset) -> float | None:
+    """Not from the birth date, which anonymisers replace, and not 0, which they fill in."""
+    stated = re.fullmatch(r"(\d{1,3})([YMWD]?)", _text(dataset, "PatientAge").upper())
+    return int(stated[1]) / PER_YEAR[stated[2]] or None if stated else None
 
 
 def _values(dataset: Dataset, keyword: str) -> list[Any]:

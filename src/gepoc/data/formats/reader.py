@@ -15,7 +15,7 @@ AIR_HU = -1000.0
 WHITE = 65535
 NO_HOUNSFIELD_UNITS = "not a DICOM file, so it has no Hounsfield units"
 # Raise it whenever a file's header would be read in another way: headers are cached.
-HEADER_VERSION = 3
+HEADER_VERSION = 4
 
 
 class Units(StrEnum):
@@ -48,6 +48,9 @@ class Header(NamedTuple):
     vendor: str | None = None
     thickness: str | None = None
     kernel: str | None = None
+    posture: str | None = None  # such as supine
+    sex: str | None = None
+    age: float | None = None  # in years
     burned_in: bool = False
     # Where in the file its reader can start to decode.
     offset: int = 0

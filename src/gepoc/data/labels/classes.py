@@ -81,6 +81,12 @@ def match_classes(labels: Iterable[str], classes: Sequence[str], checks: Checks)
     return {label: by_key.get(class_key(label), label) for label in labels}
 
 
+def names_an_absence(name: str) -> bool:
+    """Such as `normal`, `no_finding` or `healthy control`."""
+    words = _words(name)
+    return not HEALTHY.isdisjoint(words) or not {"no", "without"}.isdisjoint(words[:1])
+
+
 def _named(classes: Sequence[str], positive: str) -> str | None:
     # YAML reads an unquoted `yes` as true.
     same = {"true": {"true", "yes"}, "false": {"false", "no"}}

@@ -1,5 +1,7 @@
 """Picks the source of labels that the settings ask for."""
 
+from collections.abc import Sequence
+
 from gepoc.config.data import DataSettings
 from gepoc.data.checks import Checks
 from gepoc.data.labels import folders, table
@@ -12,5 +14,5 @@ SOURCES: tuple[type[LabelSource], ...] = (
 )
 
 
-def label_source(data: DataSettings, checks: Checks) -> LabelSource:
-    return next(source for source in SOURCES if source.applies(data))(data, checks)
+def label_source(data: DataSettings, checks: Checks, traits: Sequence[str] = ()) -> LabelSource:
+    return next(source for source in SOURCES if source.applies(data))(data, checks, traits)

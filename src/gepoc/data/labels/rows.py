@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +40,7 @@ class Row(NamedTuple):
     patient: str | None
     # Inclusive ranges of instance numbers; none means all.
     ranges: tuple[tuple[int, int], ...]
+    traits: tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ class LabelTable:
     rows: list[Row]
 
 
-def read_labels(path: Path, data: DataSettings, checks: Checks) -> LabelTable:
+def read_labels(
+    path: Path, data: DataSettings, checks: Checks, traits: Sequence[str]
+) -> LabelTable:
     named = {role: name for role, name in data.columns.model_dump().items() if name}
     fields = _template_fields(data.path_template or "")
     try:
@@ -88,6 +92,7 @@ def read_labels(path: Path, data: DataSettings, checks: Checks) -> LabelTable:
         _warn_of_unused_ranges(table, checks)
 
     renamed = set(map(class_key, data.rename or {}))
+    cells = {name: table[found].to_dict() for name in traits if (found := find_column(table, name))}
     rows, faults = [], []
     for number, label, key, patient, span in zip(
         table.index.tolist(),
@@ -105,7 +110,8 @@ def read_labels(path: Path, data: DataSettings, checks: Checks) -> LabelTable:
         elif ranges is None:
             faults.append(f"row {number}: {span!r} is no range of slices, such as 40-52")
         else:
-            rows.append(Row(number, label, key, patient or None, ranges))
+            own = tuple((name, values[number]) for name, values in cells.items())
+            rows.append(Row(number, label, key, patient or None, ranges, own))
     if spans and picker in ("series", "patient"):
         faults += _forgotten_ranges(table.index.tolist(), labels.tolist(), spans)
     checks.problem(f"Complete or remove these rows of {path.name}:", faults)

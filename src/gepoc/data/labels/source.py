@@ -1,6 +1,7 @@
 """The interface of every source of labels."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from gepoc.data.files import Files
 class Labelled(NamedTuple):
     label: str
     patient: str | None  # None if unknown
+    # What else the source says of it, under the names that `report.subgroups` asks for.
+    traits: tuple[tuple[str, str], ...] = ()
 
 
 class Unlabelled(NamedTuple):
@@ -26,9 +29,9 @@ class Labels:
 
 
 class LabelSource(ABC):
-    def __init__(self, data: DataSettings, checks: Checks) -> None:
+    def __init__(self, data: DataSettings, checks: Checks, traits: Sequence[str]) -> None:
         """Made before the files are indexed, so that a mistake of its own need not wait."""
-        self._data, self._checks = data, checks
+        self._data, self._checks, self._traits = data, checks, traits
 
     @staticmethod
     @abstractmethod

@@ -1,5 +1,7 @@
 """Labels from a table, whose rows pick slices by path, UID, series or patient."""
 
+from collections.abc import Sequence
+
 from gepoc.config.data import DataSettings
 from gepoc.data.checks import Checks
 from gepoc.data.files import Entry, Files
@@ -11,12 +13,12 @@ from gepoc.data.root import data_root
 
 
 class TableLabels(LabelSource):
-    def __init__(self, data: DataSettings, checks: Checks) -> None:
-        super().__init__(data, checks)
+    def __init__(self, data: DataSettings, checks: Checks, traits: Sequence[str]) -> None:
+        super().__init__(data, checks, traits)
         assert data.labels is not None
         beside_images = data_root(data) / data.labels
         path = beside_images if beside_images.exists() and not data.labels.exists() else data.labels
-        self._table = read_labels(path, data, checks)
+        self._table = read_labels(path, data, checks, self._traits)
         self._renamed = {class_key(old): new or "" for old, new in (data.rename or {}).items()}
 
     @staticmethod
@@ -34,11 +36,11 @@ class TableLabels(LabelSource):
 
         def labelled(position: int, entry: Entry) -> Labelled | Unlabelled:
             if row := picked.get(position):
-                return Labelled(row.label, self._patient(entry, row))
+                return Labelled(row.label, self._patient(entry, row), row.traits)
             if not (row := narrowed.get(position)):
                 return Unlabelled("not in the label table")
             if self._data.outside_range:
-                return Labelled(self._data.outside_range, self._patient(entry, row))
+                return Labelled(self._data.outside_range, self._patient(entry, row), row.traits)
             return Unlabelled("outside the labelled range")
 
         return Labels([labelled(*each) for each in enumerate(files.entries)], self._table.heading)
