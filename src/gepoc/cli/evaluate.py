@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gepoc.cli.overrides import parse
 from gepoc.errors import GepocError
-from gepoc.store import layout
+from gepoc.store.lock import exclusive
 from gepoc.store.run import Run
 
 # The run's own preprocessing and model apply, so no other override could have an effect.
@@ -40,7 +40,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     from gepoc.training.device import keep_freed_memory
 
     keep_freed_memory()
-    with layout.exclusive(run.folder):
+    with exclusive(run.folder):
         print(describe(evaluate(run, config, args.name, args.ids_are_reused)))
         ledger = Ledger(run)
         results = write_results(ledger)

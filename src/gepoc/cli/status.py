@@ -9,6 +9,7 @@ from gepoc.cli.tables import text_table
 from gepoc.errors import GepocError
 from gepoc.report import formatting
 from gepoc.store import layout
+from gepoc.store.lock import is_in_use
 from gepoc.store.results import Results
 from gepoc.store.study_record import find_runs
 
@@ -21,7 +22,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
 
 def _cells(run: Path) -> list[str]:
-    running = layout.is_in_use(run)
+    running = is_in_use(run)
     try:
         results = Results.read(run / layout.RESULTS)
     except FileNotFoundError:

@@ -16,6 +16,7 @@ from gepoc.models.tensors import save_snapshot, snapshot
 from gepoc.models.weights import WeightsUnreachable, fingerprints, load_starting_weights
 from gepoc.store import layout
 from gepoc.store.identity import Identity
+from gepoc.store.lock import exclusive
 from gepoc.store.run import Run
 from gepoc.study.candidate import Candidate
 from gepoc.training.cards import choose_device
@@ -48,7 +49,7 @@ def open_run(config: Config, parent: Path) -> Iterator[Candidate]:
     folder = config.output_dir or parent / identity.folder_name(config)
     run = Run(folder, config, cohort, identity, weights)
     folder.mkdir(parents=True, exist_ok=True)
-    with layout.exclusive(folder):
+    with exclusive(folder):
         run.check_folder()
         # Before anything is written: a half-written checkpoint may be what filled the disk.
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
