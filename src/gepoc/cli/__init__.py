@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from gepoc.cli.streams import outliving_readers
 from gepoc.errors import GepocError
 
 # Each is a module in `gepoc.cli` with `main(parser, argv)`, imported only when asked for.
@@ -26,6 +27,7 @@ COMMANDS = {
 }
 
 
+@outliving_readers()
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(

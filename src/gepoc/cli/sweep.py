@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from gepoc.cli import log_to_console
+from gepoc.cli.streams import outliving_readers
 from gepoc.cli.tables import text_table
-from gepoc.config.compose import quoted, short_errors, validate
+from gepoc.config.as_typed import quoted
+from gepoc.config.compose import short_errors, validate
 from gepoc.errors import GepocError
 from gepoc.io.files import digest
 from gepoc.store import layout
@@ -34,10 +37,14 @@ class Outcome:
 
 def launch(hydra: Hydra, config_name: str, overrides: list[str]) -> None:
     """Run every job, summarise them, and fail if any did."""
-    overrides = [*overrides, "hydra.mode=MULTIRUN"]
-    folder = _folder(hydra.compose_config(config_name, overrides, RunMode.MULTIRUN))
-    overrides.append(f"hydra.sweep.dir={quoted(str(folder))}")
-    batches = hydra.multirun(config_name, _run_job, overrides)
+    # Jobs stay in the working folder, where relative paths mean what they meant when typed.
+    overrides = [*overrides, "hydra.mode=MULTIRUN", "hydra.job.chdir=false"]
+    composed = hydra.compose_config(config_name, overrides, RunMode.MULTIRUN)
+    folder = _folder(composed)
+    # Hydra keeps its folder's path in a config, where a `${` would be parsed.
+    for_hydra = _default_folder(composed) if "${" in str(folder) else folder
+    overrides.append(f"hydra.sweep.dir={quoted(str(for_hydra))}")
+    batches = hydra.multirun(config_name, partial(_run_job, folder), overrides)
     outcomes: list[Outcome] = [job.return_value for batch in batches or () for job in batch]
 
     if runs := [outcome.run for outcome in outcomes if outcome.run]:
@@ -52,19 +59,24 @@ def _folder(composed: DictConfig) -> Path:
         return Path(composed.hydra.sweep.dir)
     if not _names_each_job(composed) and composed.output_dir is not None:
         return Path(str(composed.output_dir)).expanduser()
+    return _default_folder(composed)
+
+
+def _default_folder(composed: DictConfig) -> Path:
     return RUNS / f"sweep-{digest(sorted(composed.hydra.overrides.task))[:8]}"
 
 
 def _names_each_job(composed: DictConfig) -> bool:
     """Whether output_dir is built from other settings, as in `out/${data.pairs}`."""
     unresolved: Any = OmegaConf.to_container(composed, resolve=False)
-    return bool(re.search(r"\$\{[\w.]+\}|\$\{hydra:", str(unresolved["output_dir"])))
+    return bool(re.search(r"(?<!\\)\$\{([\w.]+\}|hydra:)", str(unresolved["output_dir"])))
 
 
-def _run_job(composed: DictConfig) -> Outcome:
+@outliving_readers()  # again, as a launcher may have started another process
+def _run_job(folder: Path, composed: DictConfig) -> Outcome:
     log_to_console()
     hydra = HydraConfig.get()
-    folder, outcome = Path(hydra.sweep.dir), Outcome(hydra.job.num + 1)
+    outcome = Outcome(hydra.job.num + 1)
     log.info("\n== Job %d: %s", outcome.number, " ".join(hydra.overrides.task))
 
     def note_run(run: Path) -> None:

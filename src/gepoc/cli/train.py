@@ -17,19 +17,23 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.types import RunMode
 
 from gepoc.cli import sweep
-from gepoc.config.compose import CONFIG_NAME, CONFIG_PACKAGE, as_typed, short_errors, validate
+from gepoc.config.as_typed import as_typed
+from gepoc.config.compose import CONFIG_NAME, CONFIG_PACKAGE, short_errors, validate
 from gepoc.errors import GepocError
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     hydras_parser = get_args_parser()
     hydras_parser.prog = parser.prog
-    args = hydras_parser.parse_intermixed_args(as_typed(argv))
-    name, overrides = args.config_name or CONFIG_NAME, args.overrides
+    args = hydras_parser.parse_intermixed_args(argv)
+    name = args.config_name or CONFIG_NAME
     with short_errors(), _engine(args.config_path, args.config_dir) as hydra:
+        # A preset, too, can make a sweep of it.
+        mode = RunMode.MULTIRUN if args.multirun else hydra.get_mode(name, as_typed(args.overrides))
+        overrides = args.overrides = as_typed(args.overrides, sweeping=mode == RunMode.MULTIRUN)
         if _shows_only(hydra, name, hydras_parser, args):
             return
-        if args.multirun or hydra.get_mode(name, overrides) == RunMode.MULTIRUN:
+        if mode == RunMode.MULTIRUN:
             sweep.launch(hydra, name, overrides)
             return
         # Trained outside Hydra's job, which would add lines of its own to an error.

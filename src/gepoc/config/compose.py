@@ -9,13 +9,12 @@ from typing import Any
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pydantic import ValidationError
 
+from gepoc.config.as_typed import as_typed, quoted
 from gepoc.config.base import flatten
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError
@@ -47,24 +46,6 @@ def validate(composed: DictConfig) -> Config:
         raise GepocError(f"{error.full_key} must be set: add {error.full_key}=...") from error
     except ValidationError as error:
         raise GepocError("; ".join(map(_describe_invalid, error.errors()))) from error
-
-
-def as_typed(arguments: Sequence[str]) -> list[str]:
-    """Quote the values that Hydra's grammar rejects, such as `data.root=Röntgen (2024)`."""
-
-    def repaired(argument: str) -> str:
-        if override := re.fullmatch(r"(\+*[\w.]+)=([^\[{'\"].*)", argument):
-            try:
-                OverridesParser.create().parse_overrides([argument])
-            except HydraException:
-                return f"{override[1]}={quoted(override[2])}"
-        return argument
-
-    return list(map(repaired, arguments))
-
-
-def quoted(value: str) -> str:
-    return QuotedString(value, Quote.single).with_quotes()
 
 
 @contextmanager

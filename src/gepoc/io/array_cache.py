@@ -7,7 +7,8 @@ import os
 import tempfile
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,11 +22,24 @@ SAVE_EVERY_SECONDS = 60
 
 def private_folder(folder: Path) -> Path:
     """The cache holds patient data, so only its owner may enter."""
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
-    if folder.stat().st_mode & 0o077:
-        folder.chmod(0o700)
+    with _writing_to(folder.parent):
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.stat().st_mode & 0o077:
+            folder.chmod(0o700)
     return folder
+
+
+@contextmanager
+def _writing_to(cache_dir: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # No GepocError, which a decoder would take for a fault of the image.
+        raise OSError(
+            f"cannot write to the cache, {cache_dir} ({error.strerror or error}). Choose another "
+            "folder with cache_dir=DIR, or with the environment variable GEPOC_CACHE"
+        ) from error
 
 
 class ArrayCache:
@@ -51,7 +65,7 @@ class ArrayCache:
         content = io.BytesIO()
         np.lib.format.write_array(content, array, allow_pickle=False)
         content.write(_checksum(key, content.getbuffer()))
-        with atomic(self._path(key), durable=False) as scratch:
+        with _writing_to(self.folder.parent), atomic(self._path(key), durable=False) as scratch:
             scratch.write_bytes(content.getbuffer())
 
     def _path(self, key: str) -> Path:
@@ -113,7 +127,8 @@ def allocate(shape: Sequence[int], dtype: DTypeLike, cache_dir: Path) -> np.ndar
     if size <= free_memory() // 2:
         return np.empty(shape, dtype)
     # A file with no name vanishes with the process, however that ends.
-    with tempfile.TemporaryFile(dir=private_folder(Path(cache_dir) / "maps")) as file:
+    maps = private_folder(Path(cache_dir) / "maps")
+    with _writing_to(cache_dir), tempfile.TemporaryFile(dir=maps) as file:
         # A full disk is then an error here, rather than a bus error at some later write.
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)
