@@ -13,15 +13,19 @@ from pydantic import (
 
 from gepoc.config.base import Settings
 
+Channels = tuple[float, float, float]
+
 
 class ModelSettings(Settings):
-    """Keys other than these three are arguments of the `_target_` function."""
+    """Keys other than these are arguments of the `_target_` function."""
 
     model_config = ConfigDict(extra="allow", serialize_by_alias=True)
 
     target: str = Field(alias="_target_")
     weights: str
     freeze: str
+    # Each channel's mean and standard deviation, where the weights' are not ImageNet's usual ones.
+    input_statistics: tuple[Channels, Channels] | None = Field(None, alias="_normalise_")
 
     @field_validator("weights", "freeze", mode="before")
     @classmethod

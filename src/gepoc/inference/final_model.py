@@ -1,6 +1,9 @@
 """A finished run's model: the mean probability of its folds' networks, or its refit."""
 
+import logging
+from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from safetensors import SafetensorError
@@ -15,10 +18,14 @@ from gepoc.models.tensors import Tensors, copy_into
 from gepoc.results.ledger import Ledger
 from gepoc.store import layout
 from gepoc.store.fold_record import WEIGHTS, FoldRecord
+from gepoc.store.identity import CODE
+from gepoc.store.rescoring import gives_stored_scores, needs_rescoring
 from gepoc.store.run import Run
 from gepoc.training.cards import choose_device
 from gepoc.training.device import using_gpu
 from gepoc.training.inputs import Inputs
+
+log = logging.getLogger(__name__)
 
 
 def members(run: Run) -> list[FoldRecord]:
@@ -29,7 +36,12 @@ def members(run: Run) -> list[FoldRecord]:
 
 def new_network(run: Run) -> Network:
     """The run's network with its frozen layers, ready for `load_member`."""
-    network = Network(run.config.model, len(run.cohort.classes)).eval()
+    _log_code_warnings(run)
+    return _with_frozen_layers(run)
+
+
+def _with_frozen_layers(run: Run) -> Network:
+    network = Network(run.config.model, len(run.cohort.classes), run.config.seed).eval()
     if network.frozen_stages:
         _load(network.state(frozen=True), run.folder / layout.FROZEN_WEIGHTS)
     return network
@@ -42,10 +54,11 @@ def load_member(network: Network, member: FoldRecord) -> Network:
 
 def score(run: Run, slices: np.ndarray, device_name: str) -> np.ndarray:
     """Class probabilities for preprocessed slices."""
+    _check_code(run)
     device = choose_device(device_name)
     rows, batch_size = np.arange(len(slices)), run.config.train.test_batch_size
     with using_gpu():
-        inputs, network = Inputs(slices, device), new_network(run).move_to(device)
+        inputs, network = Inputs(slices, device), _with_frozen_layers(run).move_to(device)
         votes = [
             to_probabilities(inputs.map(load_member(network, member), rows, batch_size))
             for member in tqdm(members(run), "scoring", unit="network", leave=False, disable=None)
@@ -55,7 +68,7 @@ def score(run: Run, slices: np.ndarray, device_name: str) -> np.ndarray:
 
 def input_warnings(run: Run, cohort: Cohort) -> list[str]:
     """The cohort's own, and whether the run's model may never have seen such inputs."""
-    warnings = list(cohort.remarks.warnings)
+    warnings = [*cohort.remarks.warnings, *_check_code(run)]
     if set(cohort.slices.units) - set(run.cohort.slices.units):
         warnings.append(
             "DICOM and pictures meet here: the model was trained on one and is given the other. "
@@ -67,6 +80,41 @@ def input_warnings(run: Run, cohort: Cohort) -> list[str]:
             f"preprocessing, and is given version {PREPROCESSING_VERSION}. Its scores may differ."
         )
     return warnings
+
+
+@lru_cache(maxsize=1)  # an export builds a network for each fold
+def _log_code_warnings(run: Run) -> None:
+    for warning in _check_code(run):
+        log.warning(warning)
+
+
+@lru_cache(maxsize=1)
+def _check_code(run: Run) -> list[str]:
+    """Other code may score only if it gives the scores that the run kept. Returns warnings."""
+    recorded, model = run.identity.fingerprints.get(CODE), run.config.model
+    if not needs_rescoring(run) or recorded == Network(model, len(run.cohort.classes)).code:
+        return []
+    with TemporaryDirectory() as scratch:
+        cache_dir = run.config.cache_dir if run.config.cache_dir.is_dir() else Path(scratch)
+        agrees = gives_stored_scores(run, run.tasks[:1], cache_dir)
+    changed = f"code of {model.target} has changed since the run was trained"
+    advice = "Put back the code that it was trained with, or train again"
+    if recorded and agrees:
+        return [f"The {changed}. On one batch of test slices it still gives the stored scores."]
+    if recorded:
+        raise GepocError(f"the {changed}. {advice}")
+    if agrees is None:
+        return [
+            "The run has no record of its model's code, and its test slices could not be scored "
+            f"again. These scores hold only if {model.target} is unchanged, which the run's train "
+            "command checks and records."
+        ]
+    if not agrees:
+        raise GepocError(
+            f"{model.target} does not give the scores that the run stored: its code has changed, "
+            f"or it was trained on another network's cached features. {advice}"
+        )
+    return []
 
 
 def _load(live: Tensors, path: Path) -> None:

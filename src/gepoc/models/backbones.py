@@ -1,15 +1,31 @@
 """The `_target_` functions of the bundled model configs, and calling any such function."""
 
 import sys
+import warnings
 from collections import OrderedDict
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
+from torchvision.models import WeightsEnum, get_model_weights
 
 from gepoc.config.training import ModelSettings
 from gepoc.errors import GepocError
+
+TIMM_TARGET = f"{__name__}.timm_backbone"
+
+
+def is_torchvision(model: ModelSettings) -> bool:
+    return model.target.startswith("torchvision.models.")
+
+
+def torchvision_weights(model: ModelSettings) -> WeightsEnum | None:
+    """What `model.weights=imagenet` stands for, if the model is torchvision's and has any."""
+    with suppress(ValueError, KeyError):
+        return get_model_weights(model.title)["IMAGENET1K_V1"] if is_torchvision(model) else None
+    return None
 
 
 def build_backbone(model: ModelSettings, classes: int) -> nn.Module:
@@ -18,8 +34,18 @@ def build_backbone(model: ModelSettings, classes: int) -> nn.Module:
         sys.path.append(str(Path.cwd()))
     module, _, function = model.target.rpartition(".")
     try:
-        backbone = getattr(import_module(module), function)(num_classes=classes, **model.options)
-    except (ImportError, AttributeError, TypeError, ValueError, RuntimeError) as error:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The default weight initialization", FutureWarning)
+            build = getattr(import_module(module), function)
+            backbone = build(num_classes=classes, **model.options)
+    except (
+        ImportError,
+        AttributeError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+        AssertionError,
+    ) as error:
         raise GepocError(f"cannot build the model {model.target}: {error}") from error
     if not isinstance(backbone, nn.Module):
         raise GepocError(f"{model.target} must return a torch.nn.Module")
@@ -30,6 +56,14 @@ def timm_backbone(num_classes: int, name: str, **options: Any) -> nn.Module:
     import timm  # slow to import, and most runs do not need it
 
     return timm.create_model(name, pretrained=False, num_classes=num_classes, **options)
+
+
+def timm_features(model: ModelSettings, **source: Any) -> dict[str, Tensor]:
+    """Its tensors without a last layer, which timm would replace with an unseeded one."""
+    import timm
+
+    options = model.options
+    return timm.create_model(options.pop("name"), num_classes=0, **options | source).state_dict()
 
 
 def small_cnn(num_classes: int, size: int, widths: list[int], dropout: float) -> nn.Module:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from gepoc.config.training import ModelSettings
 from gepoc.errors import GepocError
 from gepoc.models.backbones import build_backbone
+from gepoc.models.own_code import code_fingerprint
 from gepoc.models.stages import Normalise, Stage, cut_into_stages
 
 
@@ -18,11 +19,12 @@ class Network(nn.Module):
 
     def __init__(self, model: ModelSettings, classes: int, seed: int = 0) -> None:
         super().__init__()
-        self.classes = classes
+        self.settings, self.classes, self.seed = model, classes, seed
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.backbone = build_backbone(model, classes)
-        self.normalise = Normalise(self.backbone)
+        self.code = code_fingerprint(model, self.backbone)
+        self.normalise = Normalise(self.backbone, model.input_statistics)
         stages = cut_into_stages(self.backbone, self.normalise, freezing=model.freeze != "none")
         cut = _count_frozen(stages, model.freeze)
         self.frozen_stages, self.trained_stages = stages[:cut], stages[cut:]
@@ -62,15 +64,31 @@ class Network(nn.Module):
 
     def check_fits(self, channels: int, size: int) -> None:
         """Fail before training if the backbone cannot take these images."""
+        images = torch.rand(2, channels, size, size, generator=torch.Generator().manual_seed(0))
         try:
-            with torch.no_grad():
-                logits = self.eval()(torch.zeros(2, channels, size, size))
+            logits = _seeded(self.eval(), images)
         except (RuntimeError, AssertionError, ValueError) as error:
             raise GepocError(
                 f"the model cannot take {size}x{size} images; change data.size ({error})"
             ) from error
         if getattr(logits, "shape", None) != (2, self.classes):
             raise GepocError(f"the model must return {self.classes} logits for each image")
+        if getattr(self.backbone, "aux_logits", False):
+            raise GepocError("auxiliary heads cannot be trained: set model.aux_logits=false")
+        if self.frozen_stages and hasattr(self.backbone, "forward_head"):
+            whole = _seeded(self.backbone, self.normalise(images))
+            if not torch.allclose(logits, whole, 1e-3, 1e-3 * whole.abs().max().item()):
+                raise GepocError(
+                    f"{self.settings.title} does more than apply its last layer to its features, "
+                    "so it cannot be cut there. Use model.freeze=none"
+                )
+
+
+@torch.no_grad()
+def _seeded(module: nn.Module, images: Tensor) -> Tensor:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return module(images)
 
 
 def to_probabilities(logits: Tensor) -> np.ndarray:

@@ -28,12 +28,12 @@ class Normalise(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, backbone: nn.Module) -> None:
+    def __init__(self, backbone: nn.Module, statistics: Sequence[Sequence[float]] | None) -> None:
         super().__init__()
         pretraining = getattr(backbone, "pretrained_cfg", {})  # timm's models carry their own
-        for name, default in (("mean", IMAGENET_MEAN), ("std", IMAGENET_STD)):
-            values = torch.tensor(pretraining.get(name, default)).view(1, -1, 1, 1)
-            self.register_buffer(name, values, persistent=False)
+        usual = pretraining.get("mean", IMAGENET_MEAN), pretraining.get("std", IMAGENET_STD)
+        for name, values in zip(("mean", "std"), statistics or usual, strict=True):
+            self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.std).to(memory_format=torch.channels_last)
@@ -43,18 +43,20 @@ def cut_into_stages(backbone: nn.Module, normalise: Normalise, freezing: bool) -
     """Stages that, run in order on images in [0, 1], give the backbone's logits."""
     if type(backbone) is AlexNet:
         return _alexnet(backbone, normalise)
-    if freezing and hasattr(backbone, "forward_head") and _ends_in_linear(backbone):
+    if freezing and _is_timms_and_ends_in_linear(backbone):
         return _timm(backbone, normalise)
-    parts = backbone.named_children() if type(backbone) is nn.Sequential else [("all", backbone)]
-    (first_name, first), *others = parts
+    # Not named_children(), which skips a layer's second use, such as that of a shared ReLU.
+    parts: Any = backbone._modules if type(backbone) is nn.Sequential else {"all": backbone}
+    (first_name, first), *others = parts.items()
     return [
         Stage(first_name, lambda images: first(normalise(images)), [first]),
         *(Stage(name, module, [module]) for name, module in others),
     ]
 
 
-def _ends_in_linear(backbone: Any) -> bool:
-    return type(backbone.get_classifier()) is nn.Linear
+def _is_timms_and_ends_in_linear(backbone: Any) -> bool:
+    is_timms = hasattr(backbone, "forward_head") and hasattr(backbone, "get_classifier")
+    return is_timms and isinstance(backbone.get_classifier(), nn.Linear)
 
 
 def _timm(backbone: Any, normalise: Normalise) -> list[Stage]:

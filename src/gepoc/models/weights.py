@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torchvision
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
+from torchvision.models import WeightsEnum
 
 from gepoc.config.training import ModelSettings
 from gepoc.errors import GepocError
 from gepoc.io.files import digest
-from gepoc.models.backbones import timm_backbone
+from gepoc.models.backbones import TIMM_TARGET, timm_features, torchvision_weights
+from gepoc.models.conversions import convert
 from gepoc.models.network import Network
 from gepoc.models.starting_weights import StartingWeights
 from gepoc.models.tensors import copy_into, tensor_digest
 
 DOWNLOAD_TIMEOUT_SECONDS = 30
-TIMM_TARGET = f"{timm_backbone.__module__}.{timm_backbone.__name__}"
 
 
 class WeightsUnreachable(GepocError):
@@ -36,6 +36,8 @@ def load_starting_weights(network: Network, model: ModelSettings) -> StartingWei
         source, offered = "imagenet", _download(model)
     else:
         source, offered = "file", _read(Path(model.weights).expanduser())
+    if offered:
+        offered = convert(offered, network.backbone, model)
 
     fitting = {
         name: tensor
@@ -45,7 +47,8 @@ def load_starting_weights(network: Network, model: ModelSettings) -> StartingWei
     copy_into(fitting, offered)
     parameters = [name for name, _ in network.backbone.named_parameters()]
     layers = dict.fromkeys(map(_layer, parameters))
-    incomplete = {_layer(name) for name in parameters if name not in fitting}
+    statistics = [name for name in network.backbone.state_dict() if name.endswith("running_var")]
+    incomplete = {_layer(name) for name in parameters + statistics if name not in fitting}
     loaded = [layer for layer in layers if layer not in incomplete]
     if source != "none" and not loaded:
         raise GepocError(
@@ -62,6 +65,7 @@ def fingerprints(network: Network, weights: StartingWeights) -> dict[str, str]:
     """What a run's identity holds of its untrained network."""
     shapes = {name: list(tensor.shape) for name, tensor in network.backbone.state_dict().items()}
     return {
+        "code": network.code,
         "layers": digest(shapes),
         "starting weights": digest([weights.digest, tensor_digest(network.state(frozen=True))]),
     }
@@ -79,7 +83,8 @@ def _read(path: Path) -> dict[str, Tensor]:
             content: Any = load_file(path)
         else:
             content = torch.load(path, map_location="cpu", weights_only=True)
-        content = content.get("state_dict", content)
+        nested = [key for key in ("state_dict", "model_state_dict", "model") if key in content]
+        tensors = (content[nested[0]] if nested else content).items()
     except (
         SafetensorError,
         pickle.UnpicklingError,
@@ -87,28 +92,24 @@ def _read(path: Path) -> dict[str, Tensor]:
         EOFError,
         LookupError,
         AttributeError,
+        TypeError,
     ) as error:
         raise GepocError(
             f"model.weights: {path} is damaged, or holds more than tensors. "
             "Save it with torch.save(model.state_dict(), ...) or as .safetensors"
         ) from error
-    return {
-        name.removeprefix("module."): tensor  # as DataParallel names them
-        for name, tensor in content.items()
-        if isinstance(tensor, Tensor)
-    }
+    return {name: tensor for name, tensor in tensors if isinstance(tensor, Tensor)}
 
 
 def _download(model: ModelSettings) -> dict[str, Tensor]:
     if model.target == TIMM_TARGET:
         return _from_timm(model)
-    if model.target.startswith("torchvision.models."):
-        return _from_torchvision(model)
+    if weights := torchvision_weights(model):
+        return _from_torchvision(weights)
     raise GepocError(f"{model.target} has no ImageNet weights; set model.weights to a file or none")
 
 
-def _from_torchvision(model: ModelSettings) -> dict[str, Tensor]:
-    weights = torchvision.models.get_model_weights(model.title)["IMAGENET1K_V1"]
+def _from_torchvision(weights: WeightsEnum) -> dict[str, Tensor]:
     # torch.hub sets no timeout, and hospital firewalls often drop packets without an answer.
     previous = socket.getdefaulttimeout()
     socket.setdefaulttimeout(DOWNLOAD_TIMEOUT_SECONDS)
@@ -121,19 +122,20 @@ def _from_torchvision(model: ModelSettings) -> dict[str, Tensor]:
 
 
 def _from_timm(model: ModelSettings) -> dict[str, Tensor]:
-    import timm
-
-    options = model.options
-    name = options.pop("name")
     try:
-        # Without its 1,000-class head, which timm would replace with an unseeded one.
-        return timm.create_model(name, pretrained=True, num_classes=0, **options).state_dict()
+        return timm_features(model, pretrained=True)
     except Exception as error:  # the hub's client raises its HTTP library's own errors
-        raise _unreachable(f"model.safetensors from huggingface.co/timm/{name}", error) from error
+        source = f"model.safetensors from huggingface.co/timm/{model.title}"
+        raise _unreachable(source, error) from error
 
 
 def _unreachable(source: str, error: Exception) -> WeightsUnreachable:
     cause = str(error).partition("\n")[0]
+    if isinstance(error, OSError) and error.filename:
+        return WeightsUnreachable(
+            f"cannot keep the ImageNet weights ({cause}). Set the environment variables "
+            "TORCH_HOME and HF_HOME to a folder that you can write to, or add model.weights=FILE"
+        )
     return WeightsUnreachable(
         f"cannot get the ImageNet weights ({cause}). On a machine with internet access, "
         f"download {source}, copy it here and add model.weights=THAT_FILE"

@@ -14,6 +14,7 @@ from gepoc.data.preprocessing import PREPROCESSING_VERSION
 from gepoc.io.files import digest
 from gepoc.store.document import Stored
 from gepoc.store.migrations import first_released_name
+from gepoc.training.background import backgrounds
 
 SHAPING: Any = {
     "seed": True,
@@ -22,6 +23,8 @@ SHAPING: Any = {
     "model": True,
     "data": {"pairs", "window", "size"},
 }
+# Fingerprints that earlier releases did not take.
+CODE, FILL = "code", "augmentation backgrounds"
 
 
 class Identity(Stored):
@@ -50,14 +53,22 @@ class Identity(Stored):
                 ]
             ),
         }
+        if (outside := backgrounds(cohort, config.train)) is not None:
+            data[FILL] = digest(outside.tolist())
         return cls(
             settings=settings | {"classes": list(cohort.classes)},
             fingerprints=data | network,
             preprocessing=PREPROCESSING_VERSION,
         )
 
-    def folder_name(self, config: Config) -> str:
+    def without(self, *names: str) -> Self:
+        kept = {name: value for name, value in self.fingerprints.items() if name not in names}
+        return self.model_copy(update={"fingerprints": kept})
+
+    def folder_name(self, config: Config, *, by_code: bool = False) -> str:
+        """`by_code` tells it from a run that differs only in its model's code."""
+        named = self if by_code else self.without(CODE)
         data = "demo" if config.data.root is None else config.data.name
         size = f"-pairs{config.data.pairs}" if config.data.pairs else ""
         readable = re.sub(r"[^\w.-]+", "_", f"{data}-{config.model.title}{size}")
-        return f"{readable}-{digest(self.model_dump(exclude_defaults=True))[:8]}"
+        return f"{readable}-{digest(named.model_dump(exclude_defaults=True))[:8]}"

@@ -11,7 +11,7 @@ from gepoc.data.demo import or_demo
 from gepoc.data.root import check_outside_data
 from gepoc.errors import GepocError
 from gepoc.io.files import PARTIAL_SUFFIX
-from gepoc.models.network import Network
+from gepoc.models.building import build_network
 from gepoc.models.tensors import save_snapshot, snapshot
 from gepoc.models.weights import WeightsUnreachable, fingerprints, load_starting_weights
 from gepoc.store import layout
@@ -19,6 +19,7 @@ from gepoc.store.identity import Identity
 from gepoc.store.lock import exclusive
 from gepoc.store.run import Run
 from gepoc.study.candidate import Candidate
+from gepoc.study.placing import check_folder, place
 from gepoc.training.cards import choose_device
 
 log = logging.getLogger(__name__)
@@ -33,8 +34,9 @@ def open_run(config: Config, parent: Path) -> Iterator[Candidate]:
     check_outside_data(config.output_dir or parent, data)
     traits = config.report.subgroups or ()
     cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir, traits)
-    network = Network(config.model, len(cohort.classes), config.seed)
-    network.check_fits(cohort.preprocessing.channels, cohort.preprocessing.size)
+    shape = cohort.preprocessing.channels, cohort.preprocessing.size
+    network = build_network(config.model, len(cohort.classes), config.seed, *shape)
+    config = config.model_copy(update={"model": network.settings})
     try:
         weights = load_starting_weights(network, config.model)
     except WeightsUnreachable:
@@ -47,10 +49,11 @@ def open_run(config: Config, parent: Path) -> Iterator[Candidate]:
 
     identity = Identity.of(config, cohort, fingerprints(network, weights))
     folder = config.output_dir or parent / identity.folder_name(config)
-    run = Run(folder, config, cohort, identity, weights)
+    run = place(Run(folder, config, cohort, identity, weights))
+    folder = run.folder
     folder.mkdir(parents=True, exist_ok=True)
     with exclusive(folder):
-        run.check_folder()
+        check_folder(run)
         # Before anything is written: a half-written checkpoint may be what filled the disk.
         for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink(missing_ok=True)

@@ -21,6 +21,10 @@ def draw_transforms(
     return np.array(rows, np.float32).transpose(2, 0, 1).copy()
 
 
-def warp(images: Tensor, transforms: Tensor) -> Tensor:
+def warp(images: Tensor, transforms: Tensor, backgrounds: Tensor | None = None) -> Tensor:
+    """`backgrounds` is what comes into view, for each image and channel; black by default."""
+    if backgrounds is not None:
+        outside = backgrounds[..., None, None]
+        return warp(images - outside, transforms) + outside
     grid = F.affine_grid(transforms, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, align_corners=False)

@@ -31,8 +31,16 @@ class Batches(Protocol):
 class ArrayBatches:
     """Samples of one shape: images, or the frozen layers' output for them."""
 
-    def __init__(self, inputs: Inputs, labels: np.ndarray, settings: TrainSettings) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        labels: np.ndarray,
+        settings: TrainSettings,
+        backgrounds: np.ndarray | None = None,
+    ) -> None:
+        """`backgrounds` holds what lies outside each image, in each channel; None is black."""
         self._inputs, self._labels, self._settings = inputs, labels, settings
+        self._backgrounds = backgrounds
 
     def steps(self, rows: np.ndarray) -> int:
         return math.ceil(len(rows) / self._settings.batch_size)
@@ -40,11 +48,13 @@ class ArrayBatches:
     def epoch(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
         rows = rng.permutation(rows)
         transforms = draw_transforms(len(rows), self._settings.augmentation, rng)
-        columns = (
+        columns = [
             self._inputs.place(rows),
             self.labels(rows),
             torch.tensor(transforms, device=self._inputs.device),
-        )
+        ]
+        if self._backgrounds is not None:
+            columns.append(torch.tensor(self._backgrounds[rows], device=self._inputs.device))
         # Batches of near-equal size: a last one of two slices would count as much as a full one.
         return map(self._batch, *(column.tensor_split(self.steps(rows)) for column in columns))
 
@@ -54,6 +64,6 @@ class ArrayBatches:
     def labels(self, rows: np.ndarray) -> Tensor:
         return torch.tensor(self._labels[rows], device=self._inputs.device)
 
-    def _batch(self, rows: Tensor, labels: Tensor, transforms: Tensor) -> tuple[Tensor, Tensor]:
+    def _batch(self, rows: Tensor, labels: Tensor, *warping: Tensor) -> tuple[Tensor, Tensor]:
         inputs = self._inputs[rows]
-        return warp(inputs, transforms) if self._settings.augment else inputs, labels
+        return warp(inputs, *warping) if self._settings.augment else inputs, labels

@@ -10,11 +10,13 @@ from tqdm import tqdm
 from gepoc.io.array_cache import ArrayCache, allocate
 from gepoc.io.files import digest
 from gepoc.models.network import Network
+from gepoc.models.own_code import has_own_code
 from gepoc.models.tensors import tensor_digest
+from gepoc.training.device import versions
 from gepoc.training.inputs import Inputs
 
 # Raise it when the same layers come to give other output.
-FEATURE_VERSION = 2
+FEATURE_VERSION = 3
 FEATURE_BATCH = 16
 
 
@@ -24,15 +26,7 @@ def frozen_features(
 ) -> np.ndarray:
     """The frozen stages' output for each slice, computed once for all folds and sweep sizes."""
     cache = ArrayCache(cache_dir / "features", FEATURE_VERSION)
-    recipe = digest(
-        [
-            tensor_digest(network.state(frozen=True)),
-            [stage.name for stage in network.frozen_stages],
-            repr(list(network.backbone.children())[:-1]),
-            [network.normalise.mean.tolist(), network.normalise.std.tolist()],
-            [slices.shape[1:], device.type, torch.__version__],
-        ]
-    )
+    recipe = digest([_all_that_shapes_features(network), slices.shape[1:], device.type])
     keys = [hashlib.sha256(recipe.encode() + image.tobytes()).hexdigest() for image in slices]
     network.eval()
 
@@ -56,3 +50,17 @@ def frozen_features(
             features[row] = values
             cache.put(keys[row], features[row])
     return features
+
+
+def _all_that_shapes_features(network: Network) -> list[object]:
+    """Any argument may, such as a pooling that has no weights. So may an unsaved buffer."""
+    saved = network.backbone.state_dict()
+    unsaved = {name: each for name, each in network.backbone.named_buffers() if name not in saved}
+    return [
+        network.settings.model_dump(mode="json", exclude={"weights"}),
+        network.code,
+        network.seed if has_own_code(network.settings) else None,
+        tensor_digest(network.state(frozen=True) | unsaved),
+        [network.normalise.mean.tolist(), network.normalise.std.tolist()],
+        [versions()[library] for library in ("torch", "torchvision", "timm")],
+    ]

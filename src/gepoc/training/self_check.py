@@ -13,7 +13,7 @@ from torch import nn
 
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError
-from gepoc.models.network import Network
+from gepoc.models.building import build_network
 from gepoc.training.batches import ArrayBatches
 from gepoc.training.checkpoints import Checkpoints
 from gepoc.training.device import choose_precision, prepare_process
@@ -42,8 +42,9 @@ class _Bench:
     def __init__(self, config: Config, device: torch.device, precision: str, dropout: bool) -> None:
         self._config = config
         self._settings = config.train.model_copy(update={"precision": precision, "patience": None})
-        network = Network(config.model, 2, config.seed)
-        network.check_fits(len(config.data.window), config.data.size)
+        network = build_network(
+            config.model, 2, config.seed, len(config.data.window), config.data.size
+        )
         for module in network.modules():
             if isinstance(module, nn.Dropout) and not dropout:
                 module.p = 0

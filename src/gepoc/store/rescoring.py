@@ -1,0 +1,69 @@
+"""Whether today's network is the one that a run trained, judged by the scores that it kept."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from gepoc.data.cache import load_inputs
+from gepoc.errors import GepocError
+from gepoc.models.backbones import TIMM_TARGET
+from gepoc.models.network import Network, to_probabilities
+from gepoc.models.own_code import has_own_code
+from gepoc.models.tensors import copy_into
+from gepoc.store import layout
+from gepoc.store.fold_record import WEIGHTS, FoldRecord
+from gepoc.store.run import Run
+from gepoc.store.tasks import Task
+from gepoc.training.cards import choose_device
+from gepoc.training.inputs import Inputs
+
+# Of log probabilities. Processors round differently, and a GPU may have tested in TF32.
+CPU_TOLERANCE, GPU_TOLERANCE = 1e-3, 0.05
+
+
+def needs_rescoring(run: Run) -> bool:
+    """Whether such a run, if it has no record of its code, may have trained another network.
+
+    Earlier releases could also take another timm network's cached features for this one's.
+    """
+    model, is_cached = run.config.model, not run.config.train.augment
+    return has_own_code(model) or (
+        model.target == TIMM_TARGET and model.freeze != "none" and is_cached
+    )
+
+
+def gives_stored_scores(run: Run, tasks: Sequence[Task], cache_dir: Path) -> bool | None:
+    """On the first test batch of each of these folds. None if none of them can tell."""
+    network = Network(run.config.model, len(run.cohort.classes), run.config.seed)
+    network.move_to(choose_device("cpu")).eval()
+    verdicts = []
+    for task in tasks:
+        try:
+            if record := run.record(task):
+                verdicts.append(_agrees(run, network, record, cache_dir))
+        except (GepocError, OSError, SafetensorError):  # the fold is damaged, or the data is gone
+            continue
+    known = [verdict for verdict in verdicts if verdict is not None]
+    return all(known) if known else None
+
+
+def _agrees(run: Run, network: Network, record: FoldRecord, cache_dir: Path) -> bool | None:
+    stored = load_file(record.folder / WEIGHTS)
+    if network.frozen_stages:
+        stored |= load_file(run.folder / layout.FROZEN_WEIGHTS)
+    batch = np.arange(len(record.test.rows))[: run.config.train.test_batch_size]
+    slices = load_inputs(run.cohort.subset(record.test.rows[batch]), cache_dir)
+    inputs = Inputs(slices, choose_device("cpu"))
+    try:
+        copy_into(network.backbone.state_dict(), stored)
+        first, second = (to_probabilities(inputs.map(network, batch, len(batch))) for _ in "12")
+    except (KeyError, RuntimeError, GepocError):  # other layers, or output that is not finite
+        return False
+    if not np.array_equal(first, second):  # it draws random numbers even in testing
+        return None
+    tolerance = CPU_TOLERANCE if record.training.device == "CPU" else GPU_TOLERANCE
+    now, then = (np.log(each + 1e-300) for each in (first, record.test.probabilities[batch]))
+    return np.allclose(now, then, tolerance, tolerance)
