@@ -58,6 +58,7 @@ def test_names_in_lists_and_mappings_are_text_too():
         ("${oc.env:NO_SUCH_VARIABLE,other}/a", "other/a"),
         ("'a,b'", "a,b"),
         (r"a\,b", "a,b"),
+        ("${seed}", "0"),
         ("null", "None"),
     ],
 )
@@ -69,6 +70,16 @@ def test_an_existing_path_is_no_interpolation():
     Path("${seed}").mkdir()
     config = load(["data=ct_ich", "data.root=${seed}"])
     assert config.data.labels == Path("${seed}/hemorrhage_diagnosis.csv")
+
+
+def test_a_number_in_a_config_file_is_a_path_only_where_no_other_can_be_meant():
+    Path("conf/data").mkdir(parents=True)
+    Path("conf/data/mine.yaml").write_text("defaults: [default, _self_]\nroot: 2024_01\n")
+    Path("202401").mkdir()
+    assert load(["data=mine"], Path("conf")).data.root == Path("202401")
+    Path("2024_01").mkdir()
+    with pytest.raises(GepocError, match="put it in quotes"):
+        load(["data=mine"], Path("conf"))
 
 
 def test_every_command_takes_odd_paths(phantoms, capsys):

@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pydantic import ValidationError
 
-from gepoc.config.as_typed import as_typed, quoted
+from gepoc.config.as_typed import INPUTS, as_typed, quoted
 from gepoc.config.base import flatten
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError
@@ -41,7 +41,11 @@ def load(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Confi
 
 def validate(composed: DictConfig) -> Config:
     try:
-        return Config.model_validate(OmegaConf.to_object(composed))
+        _refuse_misread_paths(composed)
+        settings: Any = OmegaConf.to_object(composed)
+        if type(settings.get("output_dir")) is int:  # as from `output_dir=${seed}`
+            settings["output_dir"] = str(settings["output_dir"])
+        return Config.model_validate(settings)
     except MissingMandatoryValue as error:
         raise GepocError(f"{error.full_key} must be set: add {error.full_key}=...") from error
     except ValidationError as error:
@@ -55,6 +59,22 @@ def short_errors() -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException) as error:
         raise GepocError(_describe_failure(error)) from error
+
+
+def _refuse_misread_paths(composed: DictConfig) -> None:
+    """In a config file, YAML has read `2024_01` as 202401 and `010` as 8, and kept no trace."""
+    for key, number in flatten(OmegaConf.to_container(composed)).items():
+        if type(number) not in (int, float):
+            continue
+        if key in ("output_dir", "cache_dir") or (key in INPUTS and _has_other_spelling(number)):
+            raise GepocError(
+                f"{key} is read as the number {number}. In its config file, put it in quotes"
+            )
+
+
+def _has_other_spelling(number: float) -> bool:
+    names = [path.name for path in Path.cwd().iterdir() if re.fullmatch(r"\d[\w.]*", path.name)]
+    return any(name != str(number) and OmegaConf.create(f"[{name}]")[0] == number for name in names)
 
 
 def _compose(overrides: Sequence[str]) -> DictConfig:
