@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from gepoc import GepocError
 from gepoc.config.as_typed import quoted
 from gepoc.config.compose import load
+from gepoc.data.demo import write_cohort
 from gepoc.store.lock import exclusive
 from gepoc.store.run import Run
 from tests.support import SCRIPT, failure, gepoc, results, tiny
@@ -92,6 +93,9 @@ def test_every_command_takes_odd_paths(phantoms, capsys):
     _, *printed = shlex.split(capsys.readouterr().out.splitlines()[-1])
     gepoc(*printed[:1], *tiny("nowhere", "1.10"), *QUICK, *printed[1:])
     assert Run.open(Path("1.10")).cohort.root.name == "[a], ${b}"
+
+    write_cohort(Path("2025_01"), patients=4, slices=1, seed=1)
+    gepoc("evaluate", "1.10", "data.root=2025_01", "data.positive=appendicitis")
 
 
 @pytest.mark.parametrize("folder", ["2027_01", "out [1], ${x}", "out${"])

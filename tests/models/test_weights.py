@@ -73,6 +73,13 @@ def test_real_data_never_starts_from_random_weights_unasked(
     assert not (tmp_path / "run").exists()
 
 
+def test_a_home_that_cannot_keep_the_download_is_named(phantoms, tmp_path, hub, capsys):
+    hub("alexnet-0123abcd.pth")
+    (tmp_path / "torch").touch()
+    overrides = with_model(tiny(phantoms), "alexnet")
+    assert "TORCH_HOME" in failure(capsys, "train", *overrides, *QUICK_ALEXNET)
+
+
 def test_the_demo_alone_falls_back_to_random_weights(tmp_path, hub, capsys):
     hub("alexnet-0123abcd.pth")
     gepoc(

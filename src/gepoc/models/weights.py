@@ -131,7 +131,7 @@ def _from_timm(model: ModelSettings) -> dict[str, Tensor]:
 
 def _unreachable(source: str, error: Exception) -> WeightsUnreachable:
     cause = str(error).partition("\n")[0]
-    if isinstance(error, OSError) and error.filename:
+    if isinstance(error, OSError) and error.filename and error.errno:  # no network's error has both
         return WeightsUnreachable(
             f"cannot keep the ImageNet weights ({cause}). Set the environment variables "
             "TORCH_HOME and HF_HOME to a folder that you can write to, or add model.weights=FILE"
