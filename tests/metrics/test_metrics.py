@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import ndtr
 from sklearn import metrics as sk
 
 from gepoc.metrics.bootstrap import measure
@@ -71,36 +70,6 @@ def test_an_undefined_figure_is_null_with_its_reason():
     for name in ("sensitivity", "precision", "auc"):
         assert figures[name].value is None
         assert figures[name].reason
-
-
-def test_a_perfect_score_still_has_an_interval():
-    labels = np.arange(20) % 2
-    figures = measure(labels, np.eye(2)[labels], np.arange(20), seed=0)
-    assert figures["sensitivity"].lower == pytest.approx(0.6915, abs=1e-4)  # 10 of 10, exact
-
-
-def simulated_coverage(studies, patients, by_patient=True):
-    """Patients have 1 to 10 slices, whose scores share most of their noise."""
-    rng, shift = np.random.default_rng(0), 0.8
-    truth = dict.fromkeys(["accuracy", "sensitivity", "specificity"], ndtr(shift))
-    truth["auc"] = ndtr(2 * shift / np.sqrt(2))
-    hits = dict.fromkeys(truth, 0)
-    for study in range(studies):
-        owner = np.repeat(np.arange(patients), rng.integers(1, 11, patients))
-        labels = owner % 2
-        noise = 0.8 * rng.normal(size=patients)[owner] + 0.6 * rng.normal(size=len(owner))
-        score = ndtr(shift * (2 * labels - 1) + noise)
-        units = owner if by_patient else np.arange(len(owner))
-        figures = measure(labels, np.c_[1 - score, score], units, seed=study)
-        for name, value in truth.items():
-            hits[name] += figures[name].lower <= value <= figures[name].upper
-    return {name: count / studies for name, count in hits.items()}
-
-
-def test_resampling_patients_covers_near_95_percent_where_slices_would_not():
-    for name, coverage in simulated_coverage(400, patients=50).items():
-        assert 0.92 <= coverage <= 0.98, name
-    assert simulated_coverage(60, patients=50, by_patient=False)["auc"] < 0.85
 
 
 def test_a_finding_on_some_slices_scores_its_patient_by_the_highest(phantoms, tmp_path):

@@ -78,7 +78,9 @@ def test_a_sweep_of_format_1_keeps_every_figure_and_repeats_no_step(
 
     assert sorted(sweep.glob("cohort-*")) == sorted([finished, interrupted])
     assert fold_stamps(finished) == kept
-    assert leaves(results(finished)) == pytest.approx(before)
+    after = leaves(results(finished))
+    same = {k: v for k, v in before.items() if not k.endswith(("lower", "upper", "reason"))}
+    assert {key: after[key] for key in same} == pytest.approx(same)
     assert len(steps) == 3 * 3 - 5  # three folds of three steps, five of them taken before
     assert table(sweep / "sweep.csv")["state"].tolist() == ["complete"] * 2
 

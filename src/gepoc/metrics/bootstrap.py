@@ -1,71 +1,84 @@
-"""Every metric of a set of cases, with 95% intervals from resampling patients."""
+"""Every metric of a set of cases, with 95% intervals from resampling patients.
+
+Resamples cannot show an error that the sample lacks, so with few patients or few errors their
+percentiles are too narrow. Each limit therefore counts one more patient, of whichever class moves
+it most: all wrong for the worse limit and all right for the better. With exponential weights (the
+Bayesian bootstrap), the interval of a proportion is then Clopper and Pearson's.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
-from scipy import special
 
 from gepoc.metrics.figures import Figure, Figures
-from gepoc.metrics.metric import Cases, Metric, Resamples
+from gepoc.metrics.metric import Cases, Metric
 from gepoc.metrics.registry import METRICS
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
 # Resamples times cases held at once.
 CHUNK = 4_000_000
-# A figure that is undefined in more resamples than this rests on too few patients.
-MOST_UNDEFINED = 0.2
 
 
 def measure(
-    labels: np.ndarray, probabilities: np.ndarray, patients: np.ndarray, seed: int
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    patients: np.ndarray,
+    seed: int,
+    called: np.ndarray | None = None,
 ) -> Figures:
     """With two classes, class 1 is the positive one."""
-    cases = Cases(labels, probabilities, np.unique(patients, return_inverse=True)[1])
-    count, rng = cases.patient_count, np.random.default_rng(seed)
-    chunks = np.array_split(
-        np.arange(RESAMPLES), min(RESAMPLES, RESAMPLES * len(labels) // CHUNK + 1)
-    )
-    values = _every_metric(cases, np.ones((1, count)))[:, 0]
-    resampled = np.hstack(
-        [
-            _every_metric(cases, rng.multinomial(count, np.full(count, 1 / count), len(chunk)))
-            for chunk in chunks
-        ]
-    )
+    cases = Cases(labels, probabilities, np.unique(patients, return_inverse=True)[1], called)
     return Figures(
         confusion_matrix=cases.confusion.sum(0).astype(int).tolist(),
         majority_baseline=np.bincount(labels).max() / len(labels),
         cases=len(labels),
-        patients=count,
-        **{
-            metric.name: _with_interval(metric, cases, value, spread)
-            for metric, value, spread in zip(METRICS.values(), values, resampled, strict=True)
-        },
+        patients=cases.patient_count,
+        **_with_intervals(cases, METRICS.values(), np.random.default_rng(seed)),
     )
 
 
-def _every_metric(cases: Cases, weights: np.ndarray) -> np.ndarray:
-    """Metrics x weightings."""
-    resamples = Resamples(cases, weights.astype(float))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.stack([metric.compute(resamples) for metric in METRICS.values()])
+def _with_intervals(
+    cases: Cases, metrics: Iterable[Metric], rng: np.random.Generator
+) -> dict[str, Figure]:
+    extended, imagined = _with_imagined_patients(cases)
+    count = cases.patient_count
+    figures, values, extremes = {}, {}, {}
+    for metric in metrics:
+        if np.isnan(value := metric.value(cases)):
+            figures[metric.name] = Figure(reason=metric.undefined_when)
+            continue
+        moved = metric.values(extended, np.hstack([np.ones((len(imagined), count)), imagined]))
+        values[metric] = value
+        extremes[metric] = metric.imagined_weight * imagined[[moved.argmin(), moved.argmax()]]
+
+    resampled: dict[Metric, list[np.ndarray]] = {metric: [] for metric in values}
+    chunks = min(RESAMPLES, RESAMPLES * len(cases.labels) // CHUNK + 1)
+    for chunk in np.array_split(np.arange(RESAMPLES), chunks):
+        real, extra = np.hsplit(rng.standard_exponential((len(chunk), count + 1)), [count])
+        for metric, patients in extremes.items():
+            both = [metric.values(extended, np.hstack([real, extra * each])) for each in patients]
+            resampled[metric].append(np.stack(both))
+
+    tail = (1 - CONFIDENCE) / 2
+    for metric, value in values.items():
+        low, high = np.hstack(resampled[metric]).round(12)
+        lower, upper = np.quantile(low, tail), np.quantile(high, 1 - tail)
+        figures[metric.name] = Figure(value=value, lower=min(lower, value), upper=max(upper, value))
+    return figures
 
 
-def _with_interval(metric: Metric, cases: Cases, value: float, resampled: np.ndarray) -> Figure:
-    if np.isnan(value):
-        return Figure(reason=metric.undefined_when)
-    patients, ceiling = metric.patients(cases), metric.ceiling(cases)
-    defined = resampled[~np.isnan(resampled)]
-    if patients < 2 or len(defined) < (1 - MOST_UNDEFINED) * len(resampled):
-        return Figure(value=value, reason="too few patients for an interval")
-    tail, share = (1 - CONFIDENCE) / 2, value / ceiling
-    if 0 < share < 1:
-        # A t interval on the logit scale, from the resamples' spread. Their plain percentiles
-        # hold the truth too seldom when patients are few or the figure is high.
-        error = defined.std() / ceiling * np.sqrt(patients / (patients - 1))
-        reach = special.stdtrit(patients - 1, 1 - tail) * error / (share * (1 - share))
-        lower, upper = special.expit(special.logit(share) + np.array([-reach, reach]))
-    else:
-        # No resample of a perfect score can differ from it. Use the exact binomial limit.
-        limit = tail ** (1 / patients)
-        lower, upper = (limit, 1.0) if share >= 1 else (0.0, 1 - limit)
-    return Figure(value=value, lower=ceiling * lower, upper=ceiling * upper)
+def _with_imagined_patients(cases: Cases) -> tuple[Cases, np.ndarray]:
+    """The cases, then a right and a wrong one of each class; and weights that pick each of those.
+
+    The weight makes a patient of it, as large as the one that a typical case of its class is from.
+    """
+    present = np.flatnonzero(cases.class_sizes)
+    labels, called = np.tile(present, 2), np.append(present, (present + 1) % cases.classes)
+    extended = Cases(
+        np.append(cases.labels, labels),
+        np.vstack([cases.probabilities, np.eye(cases.classes)[called]]),
+        np.append(cases.patients, cases.patient_count + np.arange(len(labels))),
+        np.append(cases.called, called),
+    )
+    return extended, np.diag(cases.class_sizes[labels] / cases.effective_patients[labels])

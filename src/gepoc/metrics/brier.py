@@ -6,6 +6,7 @@ from gepoc.metrics.metric import Metric, Resamples
 
 
 def _brier(resamples: Resamples) -> np.ndarray:
+    """Of more than two classes it is the sum, as in scikit-learn."""
     cases = resamples.cases
     errors = (cases.probabilities - np.eye(cases.classes)[cases.labels])[:, cases.scored_classes]
     return resamples.weights @ np.bincount(cases.patients, (errors**2).sum(1)) / resamples.total
@@ -16,7 +17,6 @@ BRIER = Metric(
     "Brier score",
     _brier,
     undefined_when="there are no cases",
-    # Of more than two classes it is the sum, as in scikit-learn.
-    ceiling=lambda cases: 1 if cases.classes == 2 else 2,
     in_percent=False,
+    imagined_weight=0.3,
 )

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
+
+from gepoc.metrics.metric import Metric
 
 
 class Figure(BaseModel, frozen=True):
@@ -18,6 +21,15 @@ class Figure(BaseModel, frozen=True):
         return {key: value for key, value in serialize(self).items() if key != "reason" or value}
 
 
+class Calibration(BaseModel, frozen=True):
+    """Of one class. A slope under 1 means too sure; an intercept under 0, too high."""
+
+    prevalence: float
+    mean_probability: float
+    slope: Figure
+    intercept: Figure
+
+
 class Figures(BaseModel):
     """Beside these fields, a `Figure` under the name of each metric."""
 
@@ -28,6 +40,11 @@ class Figures(BaseModel):
     majority_baseline: float
     cases: int
     patients: int
+
+    def chance(self, metric: Metric) -> float:
+        """What a model that knows nothing can reach, in a primary metric."""
+        assert metric.chance
+        return float(metric.chance(np.sum(self.confusion_matrix, axis=1) / self.cases))
 
     def __getitem__(self, metric: str) -> Figure:
         # A stored external test may be older than the metric.

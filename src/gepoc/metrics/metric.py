@@ -15,19 +15,36 @@ def predicted_classes(probabilities: np.ndarray) -> np.ndarray:
 
 
 class Cases:
-    """Labels and probabilities of some samples, whose patients are numbered from 0 without gaps."""
+    """Labels and probabilities of some samples, whose patients are numbered from 0 without gaps.
 
-    def __init__(self, labels: np.ndarray, probabilities: np.ndarray, patients: np.ndarray) -> None:
+    `called` holds the predicted classes, where they are not the most probable ones.
+    """
+
+    def __init__(
+        self,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        patients: np.ndarray,
+        called: np.ndarray | None = None,
+    ) -> None:
         self.labels, self.probabilities, self.patients = labels, probabilities, patients
+        self.called = predicted_classes(probabilities) if called is None else called
         self.classes = probabilities.shape[1]
         self.patient_count = int(patients.max()) + 1
         # With more than two classes, each is scored against the rest, and the scores are averaged.
         self.scored_classes = [1] if self.classes == 2 else list(range(self.classes))
         # Patients x labelled class x predicted class.
         self.confusion = np.zeros((self.patient_count, self.classes, self.classes))
-        np.add.at(self.confusion, (patients, labels, predicted_classes(probabilities)), 1)
-        self.patients_labelled = np.count_nonzero(self.confusion.sum(2), axis=0)
-        self.patients_called = np.count_nonzero(self.confusion.sum(1), axis=0)
+        np.add.at(self.confusion, (patients, labels, self.called), 1)
+
+    @property
+    def class_sizes(self) -> np.ndarray:
+        return self.confusion.sum((0, 2))
+
+    @property
+    def effective_patients(self) -> np.ndarray:
+        """For each class, how many patients of equal size would weigh as its own do (Kish)."""
+        return self.class_sizes**2 / (self.confusion.sum(2) ** 2).sum(0).clip(min=1)
 
 
 class Resamples:
@@ -51,16 +68,25 @@ class Metric:
     # A value for each weighting; NaN where it is undefined, for the reason given.
     compute: Callable[[Resamples], np.ndarray]
     undefined_when: str
-    # How many patients it rests on, which gives its interval's degrees of freedom.
-    patients: Callable[[Cases], int] = lambda cases: cases.patient_count
-    # It runs from 0 to this.
-    ceiling: Callable[[Cases], int] = lambda _: 1
     in_percent: bool = True
+    # The weight of the extreme patient whom its interval imagines. A count needs a whole one; a
+    # score is seldom at its very worst, and benchmarks/intervals.py shows that less will do.
+    imagined_weight: float = 1.0
+    # What a model that knows nothing can reach, from the classes' shares. Primary metrics have it.
+    chance: Callable[[np.ndarray], float] | None = None
+    # How far each case moves the value, to first order. A metric that is pooled over folds has it.
+    influence: Callable[[Cases], np.ndarray] | None = None
 
     @property
     def title(self) -> str:
         return self.noun[0].upper() + self.noun[1:]
 
+    def value(self, cases: Cases) -> float:
+        return float(self.values(cases, np.ones((1, cases.patient_count)))[0])
 
-def patients_of_rarest_class(cases: Cases) -> int:
-    return int(cases.patients_labelled.min())
+    def values(self, cases: Cases, weights: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return self.compute(Resamples(cases, weights))
+
+    def text(self, value: float) -> str:
+        return f"{100 * value:.1f}%" if self.in_percent else f"{value:.3f}"
