@@ -8,15 +8,16 @@ from gepoc.errors import GepocError
 if TYPE_CHECKING:
     from gepoc.data.formats.registry import read_ct
     from gepoc.inference.prediction import predict
-    from gepoc.stopping.rule import estimate
+    from gepoc.stopping.rule import estimate, estimate_metric
     from gepoc.stopping.scikit import cross_validate
 
-__all__ = ["GepocError", "cross_validate", "estimate", "predict", "read_ct"]
+__all__ = ["GepocError", "cross_validate", "estimate", "estimate_metric", "predict", "read_ct"]
 
 # Imported on first use, so that `estimate` never pays for torch.
 _HOMES = {
     "cross_validate": "gepoc.stopping.scikit",
     "estimate": "gepoc.stopping.rule",
+    "estimate_metric": "gepoc.stopping.rule",
     "predict": "gepoc.inference.prediction",
     "read_ct": "gepoc.data.formats.registry",
 }

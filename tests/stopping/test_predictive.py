@@ -23,12 +23,15 @@ def test_the_limits_solve_the_documented_equations():
     information = 1 - 1 / ((1 - mean) * items * seen)
 
     def averaged(function):
-        def weighted(log_correlation):
-            dispersion = 1 + (items - 1) * np.exp(log_correlation)
-            likelihood = stats.chi2.pdf(pearson, seen - 1, scale=dispersion)
-            return function(dispersion) * likelihood**information
+        def weighted(step):
+            # By the correlation within a fold, and by the size of unknown patients.
+            return sum(
+                function(dispersion)
+                * stats.chi2.pdf(pearson, seen - 1, scale=dispersion) ** information
+                for dispersion in (1 + (items - 1) * 1e-5**step, items**step)
+            )
 
-        return integrate.quad(weighted, np.log(1e-5), 0)[0]
+        return integrate.quad(weighted, 0, 1)[0]
 
     def chance_beyond(final):
         score = abs(final - mean) / np.sqrt(final * (1 - final) / items * (1 / seen - 1 / folds))
@@ -53,7 +56,10 @@ def test_the_range_holds_the_mean_keeps_to_the_possible_and_mirrors(correct, uns
 
 def test_ties_leave_the_binomial_noise():
     binomial_width = 2 * 1.96 * np.sqrt(0.8 * 0.2 / 100 * (1 / 5 - 1 / 10))
-    assert binomial_width < predict([80] * 5, 100).width < 1.2 * binomial_width
+    independent = [[(1, 1)] * 80 + [(0, 1)] * 20] * 5
+    assert (
+        binomial_width < predict([80] * 5, 100, patients=independent).width < 1.2 * binomial_width
+    )
     assert predict([10] * 3, 10).lower < 0.9
 
 
@@ -71,9 +77,10 @@ def test_patients_widen_the_range_as_far_as_they_cluster():
     def width(patients):
         return predict([80] * 4, 100, patients=[patients] * 4).width
 
-    assert width([(1, 1)] * 80 + [(0, 1)] * 20) == pytest.approx(width(None))
-    assert width([(8, 10)] * 10) == pytest.approx(width(None))
-    assert width([(10, 10)] * 8 + [(0, 10)] * 2) > 2.5 * width(None)
+    independent = width([(1, 1)] * 80 + [(0, 1)] * 20)
+    assert width([(8, 10)] * 10) == pytest.approx(independent)
+    assert width([(10, 10)] * 8 + [(0, 10)] * 2) > 2.5 * independent
+    assert 1.1 * independent < width(None) < 1.5 * independent
 
 
 @pytest.mark.parametrize(
@@ -96,6 +103,17 @@ def test_coverage_at_the_stop_in_simulations(folds, accuracy, items, noise):
     assert stops[2].stopped_early > 0.9
 
 
+@pytest.mark.parametrize(
+    ("folds", "accuracy", "items", "noise"),
+    [(20, 0.5, 100, 3), (20, 0.95, 30, 3), (10, 0.85, 10, 2), (10, 0.95, 1000, 4)],
+)
+def test_counts_alone_cover_where_items_cluster(folds, accuracy, items, noise):
+    runs = benchmark.simulate(3000, folds, accuracy, items, benchmark.NOISES[noise])
+    rule = StopRule("predictive", folds)
+    stops = benchmark.at_widths(Replay.of(benchmark.without_patients(runs), rule), rule)
+    assert min(stop.coverage for stop in stops) >= 0.94
+
+
 def test_coverage_folds_and_width_on_real_runs(real_data):
     rule, used, widths, gepoc_widths = StopRule("predictive", 10), [], [], []
     sources = read_complete_runs(sorted((real_data / "fold_results").glob("*.csv")))
@@ -109,8 +127,8 @@ def test_coverage_folds_and_width_on_real_runs(real_data):
             lower, upper = StopRule("gepoc", 10).ranges(runs.first(5))
             gepoc_widths.extend(upper - lower)
     assert len(used) == 4163
-    assert np.mean(used) <= 5.2
-    assert np.median(widths) <= np.median(gepoc_widths) / 5
+    assert np.mean(used) <= 5.6
+    assert np.median(widths) <= np.median(gepoc_widths) / 4
 
 
 def test_e_fold_waits_for_two_steady_folds_in_a_row():

@@ -1,9 +1,18 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.datasets import make_classification
-from sklearn.linear_model import LinearRegression, RidgeClassifier
-from sklearn.model_selection import GroupKFold, KFold, cross_val_score
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    cross_val_predict,
+    cross_val_score,
+)
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from gepoc import GepocError, cross_validate, estimate
@@ -65,3 +74,29 @@ def test_folds_run_in_a_seeded_random_order():
 def test_bad_set_ups_are_refused(options, message):
     with pytest.raises(GepocError, match=message):
         cross_validate(**{"estimator": RidgeClassifier(), "X": X, "y": y} | options)
+
+
+@pytest.mark.parametrize("model", [RidgeClassifier(), LogisticRegression()])
+@pytest.mark.parametrize("metric", ["auc", "balanced_accuracy"])
+def test_other_metrics_are_pooled_over_the_folds(model, metric):
+    names = np.array(["healthy", "ill"])[y]
+    result = cross_validate(model, X, names, cv=KFold(5), method="none", metric=metric)
+    if metric == "auc":
+        expected = roc_auc_score(
+            y, cross_val_predict(model, X, y, cv=KFold(5), method="decision_function")
+        )
+    else:
+        expected = balanced_accuracy_score(y, cross_val_predict(model, X, y, cv=KFold(5)))
+    assert (result.metric, result.mean) == (metric, pytest.approx(expected))
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("wrap", [lambda search: search, make_pipeline])
+def test_the_groups_reach_an_inner_search(wrap, routing):
+    search = GridSearchCV(RidgeClassifier(), {"alpha": [1, 1e4]}, cv=GroupKFold(3))
+    with config_context(enable_metadata_routing=routing):
+        result = cross_validate(wrap(search), X, y, groups=GROUPS, cv=GroupKFold(4), method="none")
+    expected = cross_val_score(
+        search, X, y, groups=GROUPS, cv=GroupKFold(4), params={"groups": GROUPS}
+    )
+    assert result.mean == pytest.approx(expected.mean())

@@ -22,7 +22,7 @@ def answer(results: Summary) -> str:
 
 
 def range_name(results: Summary) -> str:
-    return range_method(results.stopping.method).title
+    return range_method(results.stopping.method, "accuracy").title
 
 
 def fold_line(results: Summary, done: int) -> str:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from gepoc.stopping.counts import CountArrays, Floats
+from gepoc.stopping.items import PooledRuns
 
 
 class Method(ABC):
@@ -11,6 +12,8 @@ class Method(ABC):
     name: str  # as in stopping.method
     title: str
     default_width: float
+    # Those that it is defined for. All but accuracy are pooled, and need `pooled_ranges`.
+    metrics: tuple[str, ...] = ("accuracy",)
     # Set if the method is defined at this confidence only.
     fixed_confidence: float | None = None
 
@@ -27,6 +30,12 @@ class Method(ABC):
         self, runs: CountArrays, folds: int, confidence: float, has_target: bool
     ) -> tuple[Floats, Floats]:
         """The lower and upper limit for each of the runs, which are unfinished."""
+
+    def pooled_ranges(
+        self, runs: PooledRuns, folds: int, confidence: float, has_target: bool
+    ) -> tuple[Floats, Floats]:
+        """The same for the metric of all folds' items together."""
+        raise NotImplementedError
 
     @abstractmethod
     def describe(self, confidence: float, has_target: bool) -> str:

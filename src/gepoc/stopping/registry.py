@@ -14,6 +14,8 @@ METHODS: dict[str, Method] = {
 NO_STOP = "none"
 
 
-def range_method(name: str) -> Method:
-    """The method whose range a run goes by. One that never stops shows the predictive range."""
-    return METHODS[predictive.Predictive.name if name == NO_STOP else name]
+def range_method(name: str, metric: str) -> Method:
+    """The method whose range a run goes by: the predictive one, where `name` has none to give."""
+    if name != NO_STOP and metric in METHODS[name].metrics:
+        return METHODS[name]
+    return METHODS[predictive.Predictive.name]

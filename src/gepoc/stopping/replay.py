@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gepoc.stopping.counts import CountArrays, Floats, holds
-from gepoc.stopping.rule import StopRule
+from gepoc.stopping.counts import Floats, holds
+from gepoc.stopping.rule import Runs, StopRule
 
 
 class Summary(NamedTuple):
@@ -32,7 +32,7 @@ class Replay:
     upper: Floats
 
     @classmethod
-    def of(cls, runs: CountArrays, rule: StopRule) -> Self:
+    def of(cls, runs: Runs, rule: StopRule) -> Self:
         prefixes = [runs.first(finished) for finished in range(1, rule.folds + 1)]
         steps = [(prefix.mean, *rule.ranges(prefix)) for prefix in prefixes]
         return cls(*np.stack(steps, axis=-1))
@@ -67,8 +67,8 @@ class Replay:
             stopped_early=float(early.mean()),
             folds_used=float(used.mean()),
             median_width=float(np.median(upper - lower)),
-            mean_error=float(error.mean()),
-            worst_error=float(error.max()),
+            mean_error=float(np.nanmean(error)),
+            worst_error=float(np.nanmax(error)),
             wrong_side=wrong_side,
         )
 
