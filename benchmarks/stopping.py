@@ -21,11 +21,11 @@ from scipy import stats
 from tqdm import tqdm
 
 from gepoc.cli.tables import markdown_table, points
+from gepoc.results.complete_runs import read_complete_runs
 from gepoc.stopping.counts import CountArrays, Floats
 from gepoc.stopping.registry import METHODS
 from gepoc.stopping.replay import Replay, Summary
 from gepoc.stopping.rule import StopRule, estimate
-from gepoc.store.fold_counts import read_complete_runs
 
 WIDTHS = (0.04, 0.10, 0.20)
 FOLDS = (5, 10, 20)
@@ -122,7 +122,7 @@ def compare_on_files(data: Path) -> None:
     paths = sorted((data / "fold_results").glob("*.csv"))
     if not paths:
         raise SystemExit(f"There are no tables in {data / 'fold_results'}")
-    counts = {Path(source.name).stem: source.counts for source in read_complete_runs(paths)}
+    counts = {Path(source.name).stem: source.folds for source in read_complete_runs(paths)}
     counts["published"] = [run for name in counts if name != OWN_FILE for run in counts[name]]
     rows = []
     for name, runs in ((name, CountArrays.of(runs)) for name, runs in counts.items()):

@@ -14,6 +14,7 @@ seed: 0
 device: auto # auto, cpu, cuda or cuda:N
 output_dir: null # null: runs/<name derived from the data and settings>
 cache_dir: ${oc.env:GEPOC_CACHE,'~/.cache/gepoc'}
+metric: auto # accuracy, balanced_accuracy or auc; auto: accuracy if the classes are balanced
 final_model: ensemble # ensemble of the finished folds, or refit on all development data
 
 cv:
@@ -45,7 +46,8 @@ compute:
   checkpoint_seconds: 120
 
 report:
-  patient_score: auto # mean or max of a patient's slices; auto: max if a patient has both labels
+  patient_score: auto # mean or max of a patient's slices; auto: max if findings are on some only
+  threshold: null # such as specificity:0.95, sensitivity:0.9, youden or a probability
   images: dicom # which errors the report may show: dicom, all (PNG and JPEG too) or none
   subgroups: null # columns of the label table, such as [site,sex]; null: DICOM's vendor, sex and age
 

@@ -66,8 +66,8 @@ def test_a_refit_replaces_the_ensemble_and_outdates_its_external_test(phantoms, 
 def test_an_external_set_gets_the_runs_preprocessing_and_its_own_column(run, elsewhere, capsys):
     gepoc("evaluate", run, f"data.root={elsewhere}", "--name", "site B")
 
-    header = next(line for line in capsys.readouterr().out.splitlines() if "Pooled" in line)
-    for column in ("Validation", "Cross-validation", "Held-out test", "External: site B"):
+    header = next(line for line in capsys.readouterr().out.splitlines() if "By slice" in line)
+    for column in ("Cross-validation", "Held-out test", "External: site B"):
         assert column in header
     scored = table(run / "external" / "site B.csv")
     accuracy = results(run)["external"]["site B"]["accuracy"]["value"]

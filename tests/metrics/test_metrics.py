@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 from gepoc.metrics.bootstrap import measure
-from tests.support import gepoc, results, table, tiny
+from tests.support import results, table
 
 
-def scikit_learns(labels, probabilities):
+def scikit_learns(labels, probabilities, called):
     classes = list(range(probabilities.shape[1]))
-    called, binary = probabilities.argmax(1), len(classes) == 2
+    binary = len(classes) == 2
     average, scores = ("binary", probabilities[:, 1]) if binary else ("macro", probabilities)
     rest = [sk.recall_score(labels != c, called != c) for c in ([1] if binary else classes)]
     return {
@@ -25,9 +25,8 @@ def scikit_learns(labels, probabilities):
     }
 
 
-def assert_equal_to_scikit_learn(figures, labels, probabilities):
-    called = probabilities.argmax(1)
-    for name, expected in scikit_learns(labels, probabilities).items():
+def assert_equal_to_scikit_learn(figures, labels, probabilities, called):
+    for name, expected in scikit_learns(labels, probabilities, called).items():
         if figures[name]["value"] is None:
             assert name == "precision"
             assert len(set(called)) < probabilities.shape[1]
@@ -37,8 +36,9 @@ def assert_equal_to_scikit_learn(figures, labels, probabilities):
 
 
 def arrays(predictions):
-    labels = (predictions["label"] == "appendicitis").to_numpy(int)
-    return labels, predictions[["probability_control", "probability_appendicitis"]].to_numpy()
+    labels, called = (predictions[["label", "prediction"]] == "appendicitis").to_numpy(int).T
+    scores = predictions[["probability_control", "probability_appendicitis"]].to_numpy()
+    return labels, scores, called
 
 
 def test_stored_metrics_equal_scikit_learns_from_predictions_csv(reference_run):
@@ -51,7 +51,9 @@ def test_stored_metrics_equal_scikit_learns_from_predictions_csv(reference_run):
         assert_equal_to_scikit_learn(
             fold, *arrays(predictions[predictions["fold"] == fold["fold"]])
         )
-    patients = predictions.groupby(["patient", "label"], as_index=False).mean(numeric_only=True)
+    patients = table(reference_run / "patient_predictions.csv").set_index("patient").sort_index()
+    means = predictions.groupby("patient")["probability_appendicitis"].mean()
+    assert patients["probability_appendicitis"].tolist() == pytest.approx(means.tolist())
     assert_equal_to_scikit_learn(stored["patient_level"], *arrays(patients))
 
 
@@ -62,7 +64,9 @@ def test_any_predictions_give_scikit_learns_figures(seed, classes, cases):
     votes = rng.integers(1, 5, (cases, classes))  # coarse, so that scores tie
     probabilities = votes / votes.sum(1, keepdims=True)
     figures = measure(labels, probabilities, rng.integers(0, 9, cases), seed=0)
-    assert_equal_to_scikit_learn(figures.model_dump(), labels, probabilities)
+    assert_equal_to_scikit_learn(
+        figures.model_dump(), labels, probabilities, probabilities.argmax(1)
+    )
 
 
 def test_an_undefined_figure_is_null_with_its_reason():
@@ -70,33 +74,3 @@ def test_an_undefined_figure_is_null_with_its_reason():
     for name in ("sensitivity", "precision", "auc"):
         assert figures[name].value is None
         assert figures[name].reason
-
-
-def test_a_finding_on_some_slices_scores_its_patient_by_the_highest(phantoms, tmp_path):
-    rows = [
-        f"{path.relative_to(phantoms)},{path.parts[-3] if path.stem == '1' else 'control'}"
-        for path in phantoms.rglob("*.dcm")
-    ]
-    (tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
-    gepoc("train", *tiny(phantoms, tmp_path / "run"), f"data.labels={tmp_path / 'labels.csv'}")
-
-    predictions = table(tmp_path / "run" / "predictions.csv")
-    labels, probabilities = arrays(predictions)
-    patients = predictions.assign(ill=labels, score=probabilities[:, 1]).groupby("patient")
-    ill, score = patients["ill"].max().to_numpy(), patients["score"].max().to_numpy()
-    stored = results(tmp_path / "run")["metrics"]["patient_level"]
-    assert_equal_to_scikit_learn(stored, ill, np.c_[1 - score, score])
-
-
-def test_imbalanced_classes_get_a_weighted_loss_and_a_baseline(phantoms, tmp_path):
-    for name, keep in (("control", 12), ("appendicitis", 4)):
-        (tmp_path / "data" / name).mkdir(parents=True)
-        for patient in sorted((phantoms / name).iterdir())[:keep]:
-            (tmp_path / "data" / name / patient.name).symlink_to(patient)
-    positive = {}
-    for balance in ("true", "false"):
-        run = tmp_path / balance
-        gepoc("train", *tiny(tmp_path / "data", run), f"train.balance_classes={balance}")
-        positive[balance] = table(run / "predictions.csv")["probability_appendicitis"].mean()
-        assert results(run)["metrics"]["majority_baseline"] == 0.75
-    assert positive["true"] > positive["false"]

@@ -23,7 +23,9 @@ def run(reference_run, tmp_path):
 
 def test_the_report_opens_with_the_answer_and_saves_its_figures(run):
     page = (run / "report.html").read_text()
-    assert f"{results(run)['estimate']['mean']:.1%}" in re.search("<h1>(.*)</h1>", page)[1]
+    assert (
+        f"{results(run)['metrics']['accuracy']['value']:.1%}" in re.search("<h1>(.*)</h1>", page)[1]
+    )
     assert "48 CT slices (24 control, 24 appendicitis) of 24 patients" in page
     assert "learning rate 0.003" in page
     for name in ("ranges", "learning_curves", "roc", "calibration", "confusion_matrix"):

@@ -6,10 +6,10 @@ from scipy import integrate, optimize, stats
 
 from benchmarks import stopping as benchmark
 from gepoc import estimate
+from gepoc.results.complete_runs import read_complete_runs
 from gepoc.stopping.counts import CountArrays
 from gepoc.stopping.replay import Replay
 from gepoc.stopping.rule import StopRule
-from gepoc.store.fold_counts import read_complete_runs
 
 
 def predict(correct, items, folds=10, **options):
@@ -118,7 +118,7 @@ def test_coverage_folds_and_width_on_real_runs(real_data):
     rule, used, widths, gepoc_widths = StopRule("predictive", 10), [], [], []
     sources = read_complete_runs(sorted((real_data / "fold_results").glob("*.csv")))
     for source in sources:
-        runs = CountArrays.of(source.counts)
+        runs = CountArrays.of(source.folds)
         replay = Replay.of(runs, rule)
         assert min(stop.coverage for stop in benchmark.at_widths(replay, rule)) >= 0.95, source.name
         if benchmark.OWN_FILE not in source.name:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -68,7 +69,7 @@ def test_a_sweep_of_format_1_keeps_every_figure_and_repeats_no_step(
     before = leaves(results(finished)) | {"/format_version": 2, "/estimate/metric": "accuracy"}
     assert "/external/site B/auc/value" in before
     migrated = Results.read(finished / "results.json").model_dump(mode="json")
-    assert leaves(migrated) | {"/format_version": 2} == before
+    assert before.items() <= (leaves(migrated) | {"/format_version": 2}).items()
     gepoc("status", sweep)
     assert "1/3" in capsys.readouterr().out
 
@@ -79,8 +80,13 @@ def test_a_sweep_of_format_1_keeps_every_figure_and_repeats_no_step(
     assert sorted(sweep.glob("cohort-*")) == sorted([finished, interrupted])
     assert fold_stamps(finished) == kept
     after = leaves(results(finished))
-    same = {k: v for k, v in before.items() if not k.endswith(("lower", "upper", "reason"))}
+    # The changelog lists what is computed in another way now.
+    anew = r"/(metrics|validation)/(patient_level/.*|.*/(lower|upper|reason))"
+    anew += r"|.*/ranges/predictive/.*|.*/outdated"
+    same = {key: value for key, value in before.items() if not re.fullmatch(anew, key)}
     assert {key: after[key] for key in same} == pytest.approx(same)
+    assert "release 0.1.0" in after["/metrics/patients_withheld"]
+    assert after["/external/site B/outdated"]
     assert len(steps) == 3 * 3 - 5  # three folds of three steps, five of them taken before
     assert table(sweep / "sweep.csv")["state"].tolist() == ["complete"] * 2
 

@@ -102,7 +102,8 @@ def test_a_folds_figures_are_resampled_once(phantoms, tmp_path, monkeypatch):
     )
     gepoc("train", *tiny(phantoms, tmp_path))
     # Each fold's own, and after it the pooled test and validation sets, by slice and by patient.
-    assert len(sizes) == 4 * (1 + 4)
+    # The first fold's test patients have no other fold to take their threshold from.
+    assert len(sizes) == 4 * (1 + 4) - 1
 
 
 def test_a_sample_may_consist_of_several_slices(phantoms, tmp_path):

@@ -1,14 +1,17 @@
 """Shows a study's events on the terminal, and through the logger in train.log."""
 
 import logging
+from collections.abc import Mapping
 from typing import Self
 
 from tqdm import tqdm
 
 from gepoc.cli.tables import text_table
+from gepoc.metrics.auc import AUC
+from gepoc.metrics.figures import Figures
 from gepoc.metrics.registry import METRICS
 from gepoc.report import wording
-from gepoc.report.formatting import metric_cell, percent
+from gepoc.report.formatting import percent, with_interval
 from gepoc.store.results import Results
 from gepoc.study.events import FoldAccepted, RunEnded, RunStarted
 from gepoc.training.events import EpochEnded, Event, FitEnded, FitStarted, StepEnded
@@ -53,28 +56,49 @@ def _show_start(event: RunStarted) -> None:
         log.info("New layers: %s", ", ".join(weights.random) or "none")
     for warning in event.warnings:
         log.warning(warning)
+    if note := event.results.stopping.note:
+        log.info(note)
     for done in range(1, finished + 1):
         log.info(wording.fold_line(event.results, done))
 
 
 def _show_end(results: Results) -> None:
-    log.info("\n%s\n", metrics_table(results))
-    log.info("%s%s", "(Synthetic data) " if results.synthetic else "", wording.answer(results))
-    for sentence in wording.other_methods(results):
+    log.info("\n%s\n", performance(results))
+    for sentence in [wording.stop_story(results), *wording.other_methods(results)]:
         log.info(sentence)
     if results.untested.slices:
         log.info(wording.untested(results))
+    log.info("\n%s%s", "(Synthetic data) " if results.synthetic else "", wording.headline(results))
+    for caution in results.cautions:
+        log.warning(caution)
 
 
-def metrics_table(results: Results) -> str:
-    sets = wording.evaluation_sets(results)
+def performance(results: Results) -> str:
+    """Tables by slice, by patient and by subgroup."""
+    parts = [_metrics_table("slice", wording.evaluation_sets(results))]
+    if results.metrics and results.metrics.calibration:
+        parts[0] += f"\n{wording.calibration(results.metrics.calibration)}"
+    if patients := wording.patient_sets(results):
+        parts.append(_metrics_table("patient", patients))
+    if notes := [*wording.withheld(results), *wording.thresholds(results)]:
+        parts.append("\n".join(notes))
+    shown = [METRICS[name] for name in dict.fromkeys([results.metric, AUC.name])]
+    if rows := [
+        [f"{trait}: {group}", str(each.patients), *(with_interval(m, each[m.name]) for m in shown)]
+        for trait, groups in (results.metrics.subgroups if results.metrics else {}).items()
+        for group, each in groups.items()
+    ]:
+        parts.append(
+            text_table(["Subgroup, by slice", "Patients", *(m.title for m in shown)], rows)
+        )
+    return "\n\n".join(parts)
+
+
+def _metrics_table(unit: str, sets: Mapping[str, Figures]) -> str:
     rows = [
-        [
-            metric.title,
-            *("{} ({})".format(*metric_cell(metric, each[name])) for each in sets.values()),
-        ]
+        [metric.title, *(with_interval(metric, each[name]) for each in sets.values())]
         for name, metric in METRICS.items()
     ]
     rows.insert(1, ["Majority class", *(percent(each.majority_baseline) for each in sets.values())])
-    rows.append(["Slices", *(str(each.cases) for each in sets.values())])
-    return text_table(["Pooled (95% interval)", *sets], rows)
+    rows.append([f"{unit.capitalize()}s", *(str(each.cases) for each in sets.values())])
+    return text_table([f"By {unit} (95% interval)", *sets], rows)

@@ -2,15 +2,18 @@
 
 import argparse
 import json
+import math
 import re
 from dataclasses import asdict
 from pathlib import Path
 
 from gepoc.cli.rule_options import add_rule_options
 from gepoc.errors import GepocError
+from gepoc.metrics.confusion import ACCURACY
+from gepoc.metrics.registry import METRICS
 from gepoc.stopping.counts import FoldCounts, parse_counts
 from gepoc.stopping.registry import METHODS
-from gepoc.stopping.rule import StopRule
+from gepoc.stopping.rule import Folds, StopRule, metric_for
 
 # Anything else is taken for a file name.
 COUNTS = re.compile(r"[-+\d.,%\s]*(/[-+\d.,%\s]*)*")
@@ -22,35 +25,45 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> None:
         nargs="+",
         metavar="COUNTS",
         help="CORRECT/TOTAL for each finished fold, such as 108/125 105/125; "
-        "or one table with the columns correct and total (and fold, patient)",
+        "or one table with the columns correct and total (and fold, patient), "
+        "or fold, label and probability (and patient)",
     )
     parser.add_argument("--folds", type=int, default=10, help="folds planned (default: 10)")
     parser.add_argument("--method", choices=METHODS, default="gepoc")
     add_rule_options(parser)
     args = parser.parse_intermixed_args(argv)
 
-    rule = StopRule(args.method, args.folds, args.max_width, args.confidence, args.target)
-    counts = _read(args.counts)
-    estimate = rule.decide(counts)
+    folds = _read(args.counts)
+    metric = METRICS[metric_for(args.metric, folds)]
+    rule = StopRule(
+        args.method, args.folds, args.max_width, args.confidence, args.target, metric.name
+    )
+    estimate = rule.decide(folds)
+    if math.isnan(estimate.mean):
+        raise GepocError(f"there is no {metric.noun} yet: {metric.undefined_when}. Go on")
     if args.json:
-        settings = asdict(rule) | {"max_width": rule.width_limit, "finished": len(counts)}
-        print(json.dumps(asdict(estimate) | {"midpoint": estimate.midpoint} | settings))
+        settings = asdict(rule) | {"max_width": rule.width_limit, "finished": len(folds)}
+        print(json.dumps(settings | asdict(estimate) | {"midpoint": estimate.midpoint}))
         return
-    print(f"Mean of {len(counts)} of {rule.folds} folds: {estimate.mean:.2%}")
-    for method, other in rule.compare(counts).items():
-        note = " (decides)" if method == rule.method else ""
-        print(f"{METHODS[method].title} range: {other.lower:.2%} to {other.upper:.2%}{note}")
-    decision = "Finished" if len(counts) == rule.folds else "Stop" if estimate.stop else "Go on"
+    text = ("{:.2%}" if metric.in_percent else "{:.4f}").format
+    subject = "Mean" if metric is ACCURACY else f"Pooled {metric.noun}"
+    print(f"{subject} of {len(folds)} of {rule.folds} folds: {text(estimate.mean)}")
+    for method, other in rule.compare(folds).items():
+        note = " (decides)" if method == rule.deciding else ""
+        print(f"{METHODS[method].title} range: {text(other.lower)} to {text(other.upper)}{note}")
+    if stand_in := rule.stand_in_note():
+        print(stand_in)
+    decision = "Finished" if len(folds) == rule.folds else "Stop" if estimate.stop else "Go on"
     print(f"{decision}: {estimate.reason}")
 
 
-def _read(arguments: list[str]) -> list[FoldCounts]:
+def _read(arguments: list[str]) -> Folds:
     if len(arguments) > 1 or COUNTS.fullmatch(arguments[0]):
         return [_parse(argument) for argument in arguments]
     # Imported here, so that counts on the command line do not wait for pandas.
-    from gepoc.store.fold_counts import read_counts
+    from gepoc.store.fold_tables import read_folds
 
-    runs = read_counts(Path(arguments[0]))
+    runs = read_folds(Path(arguments[0]))
     if len(runs) > 1:
         raise GepocError(f"{arguments[0]} holds {len(runs)} runs. Give one, or use `gepoc replay`.")
     return next(iter(runs.values()))

@@ -31,7 +31,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         raise GepocError("say where the external images are: add data.root=DIR")
     run = Run.open(args.run)
 
-    from gepoc.cli.console import metrics_table
+    from gepoc.cli.console import performance
     from gepoc.data.cohort.summary import describe
     from gepoc.inference.external import evaluate
     from gepoc.report.run_report import write_run_report
@@ -44,4 +44,4 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         print(describe(evaluate(run, config, args.name, args.ids_are_reused)))
         ledger = Ledger(run)
         results = write_results(ledger)
-        print(f"\n{metrics_table(results)}\n\nReport: {write_run_report(ledger, results)}")
+        print(f"\n{performance(results)}\n\nReport: {write_run_report(ledger, results)}")

@@ -42,6 +42,9 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         log.warning("left out %d: %s", count, reason)
     for warning in predictions.warnings:
         log.warning(warning)
-    summary = predictions.patients.filter(regex="^(patient|slices|prediction|probability_.*)$")
+    summary = predictions.patients.filter(
+        regex="^(patient|slices|prediction|probability_.*|threshold)$"
+    )
+    summary = summary.dropna(axis=1, how="all")
     print(summary.to_string(index=False, max_rows=PATIENTS_SHOWN, float_format="{:.3f}".format))
     print(f"Wrote {args.output} and {by_patient}")

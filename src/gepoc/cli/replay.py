@@ -12,12 +12,13 @@ from tqdm import tqdm
 from gepoc.cli.rule_options import add_rule_options
 from gepoc.cli.tables import markdown_table, points
 from gepoc.errors import GepocError
+from gepoc.metrics.registry import METRICS
+from gepoc.results.complete_runs import CompleteRuns, read_complete_runs
 from gepoc.stopping.counts import CountArrays
 from gepoc.stopping.paper_tests import paper_tests
 from gepoc.stopping.registry import METHODS
 from gepoc.stopping.replay import Replay, time_saved
 from gepoc.stopping.rule import StopRule
-from gepoc.store.fold_counts import CompleteRuns, read_complete_runs
 
 Figures = dict[str, Any]
 
@@ -48,7 +49,8 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> None:
         nargs="+",
         type=Path,
         metavar="RUN_OR_CSV",
-        help="a run or sweep folder, or a table with the columns run, fold, correct, total",
+        help="a run or sweep folder, or a table with the columns run, fold, correct, total "
+        "or run, fold, label, probability",
     )
     add_rule_options(parser)
     parser.add_argument(
@@ -58,15 +60,16 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> None:
     )
     args = parser.parse_intermixed_args(argv)
 
-    reports = [_replay(runs, args) for runs in read_complete_runs(args.paths)]
+    reports = [_replay(runs, args) for runs in read_complete_runs(args.paths, args.metric)]
     print(json.dumps(reports, indent=2) if args.json else "\n\n".join(map(_text, reports)))
 
 
 def _replay(source: CompleteRuns, args: argparse.Namespace) -> Figures:
-    runs = CountArrays.of(source.counts)
-    folds = runs.finished
+    folds = len(source.folds[0])
+    never = StopRule("none", folds, None, args.confidence, args.target, source.metric)
+    runs = never.gather(source.folds)
     seconds = None if source.seconds is None else np.array(source.seconds)
-    rules = StopRule("none", folds, confidence=args.confidence, target=args.target).with_others()
+    rules = never.with_others()
     if not rules:
         raise GepocError(f"{source.name}: a replay needs runs of 3 folds or more, not {folds}.")
 
@@ -79,8 +82,16 @@ def _replay(source: CompleteRuns, args: argparse.Namespace) -> Figures:
             "time_saved": saved,
             "by_finished": {n: replay.summary(n)._asdict() for n in range(2, folds)},
         }
-    report = {"name": source.name, "runs": len(source.counts), "folds": folds, "methods": methods}
+    report: Figures = {
+        "name": source.name,
+        "runs": len(source.folds),
+        "folds": folds,
+        "metric": source.metric,
+        "methods": methods,
+    }
     if args.paper:
+        if not isinstance(runs, CountArrays):
+            raise GepocError("the paper's tests are of accuracy: add --metric accuracy")
         StopRule("gepoc", folds)  # Refuses a number of folds that has no schedule.
         steps = tqdm(range(2, folds), "subsets", leave=False, disable=None)
         report["paper"] = {n: paper_tests(runs, n, seconds)._asdict() for n in steps}
@@ -102,8 +113,9 @@ def _text(report: Figures) -> str:
             row |= _cells(step, {"median_width": f"{name} width", "coverage": f"{name} coverage"})
         by_finished.append(row | _cells(step, {"mean_error": "Mean error"}))
     parts = [
-        f"{report['name']}: {report['runs']} run(s) of {report['folds']} folds. "
-        "Widths (medians) and errors of the early mean are in points, shares in percent.",
+        f"{report['name']}: {report['runs']} run(s) of {report['folds']} folds, by "
+        f"{METRICS[report['metric']].noun}. Widths (medians) "
+        "and errors of the early mean are in points, shares in percent.",
         "At the stop:",
         markdown_table(at_stop),
         "After N folds:",

@@ -16,16 +16,16 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
     from gepoc.report.run_report import write_run_report
     from gepoc.report.study_report import write_study_report
-    from gepoc.report.wording import answer
+    from gepoc.report.wording import headline
     from gepoc.results.compute import compute_results
     from gepoc.results.ledger import Ledger
     from gepoc.store.run import Run
 
     ledgers = [Ledger(Run.open(run)) for run in runs]
     if (folder / layout.MANIFEST).exists():
-        results = compute_results(ledgers[0])
+        results = compute_results(ledgers[0], in_full=True)
         write_run_report(ledgers[0], results)
-        print(answer(results))
+        print(headline(results))
     else:
         print(text_table(*write_study_report(folder, ledgers)))
     print(f"Report: {folder / layout.REPORT}")

@@ -2,12 +2,21 @@
 
 import argparse
 
+from gepoc.metrics.registry import AUTO, PRIMARY
 from gepoc.stopping.coalitions import CONFIDENCE
 from gepoc.stopping.registry import METHODS
 
 
 def add_rule_options(parser: argparse.ArgumentParser) -> None:
     defaults = ", ".join(f"{method.default_width} for {name}" for name, method in METHODS.items())
+    parser.add_argument(
+        "--metric",
+        choices=[AUTO, *PRIMARY],
+        type=str.lower,
+        default=AUTO,
+        help="all but accuracy need each item's prediction (default: a run's own; accuracy for "
+        "counts and balanced classes, else balanced_accuracy)",
+    )
     parser.add_argument(
         "--max-width", type=float, help=f"stop at a range this narrow (default: {defaults})"
     )

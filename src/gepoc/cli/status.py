@@ -18,7 +18,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path("runs"), metavar="DIR")
     folder = parser.parse_args(argv).folder
     rows = [[os.path.relpath(run), *_cells(run)] for run in find_runs(folder)]
-    print(text_table(["Run", "Folds", "Mean", "Range", "State"], rows))
+    print(text_table(["Run", "Folds", "Mean", "Range", "Metric", "State"], rows))
 
 
 def _cells(run: Path) -> list[str]:
@@ -26,10 +26,11 @@ def _cells(run: Path) -> list[str]:
     try:
         results = Results.read(run / layout.RESULTS)
     except FileNotFoundError:
-        return ["-", "-", "-", "running" if running else "unfinished"]
+        return ["-", "-", "-", "-", "running" if running else "unfinished"]
     except GepocError as error:
-        return ["-", "-", "-", str(error)]
+        return ["-", "-", "-", "-", str(error)]
     return [
         *formatting.progress_cells(results),
+        results.metric,
         "running" if running else formatting.state(results),
     ]

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import PositiveInt, field_validator, model_validator
 
 from gepoc.config.base import Settings
 from gepoc.config.data import DataSettings, Seed, SplitSettings
 from gepoc.config.training import ComputeSettings, ModelSettings, TrainSettings
+from gepoc.metrics.registry import primary_metric
+from gepoc.metrics.thresholds import OperatingPoint
 from gepoc.stopping.rule import StopRule
 
 
@@ -27,7 +30,17 @@ class ExecutorSettings(Settings):
 class ReportSettings(Settings):
     patient_score: Literal["auto", "mean", "max"]
     images: Literal["dicom", "all", "none"]
+    threshold: str | None = None
     subgroups: tuple[str, ...] | None = None  # None: the usual ones, where DICOM has them
+
+    @model_validator(mode="after")
+    def _check_threshold(self) -> Self:
+        _ = self.operating_point
+        return self
+
+    @property
+    def operating_point(self) -> OperatingPoint | None:
+        return None if self.threshold is None else OperatingPoint.parse(self.threshold)
 
     @field_validator("subgroups", mode="before")
     @classmethod
@@ -41,6 +54,7 @@ class Config(Settings):
     output_dir: Path | None
     cache_dir: Path
     final_model: Literal["ensemble", "refit"]
+    metric: str = "accuracy"
     data: DataSettings
     cv: SplitSettings
     model: ModelSettings
@@ -55,9 +69,14 @@ class Config(Settings):
     def _expand_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()
 
+    @field_validator("metric")
+    @classmethod
+    def _in_any_case(cls, name: str) -> str:
+        return name.lower()
+
     @model_validator(mode="after")
     def _check_stop_rule(self) -> Self:
-        _ = self.stop_rule
+        self.stop_rule(labels=np.zeros(1))  # both choices of `auto` have the same limits
         return self
 
     @property
@@ -65,6 +84,6 @@ class Config(Settings):
         """Of the parts, the draw, the fold order and the resamples. `seed` is training's."""
         return self.seed if self.cv.seed is None else self.cv.seed
 
-    @property
-    def stop_rule(self) -> StopRule:
-        return StopRule(folds=self.cv.folds, **self.stopping.model_dump())
+    def stop_rule(self, labels: np.ndarray) -> StopRule:
+        metric = primary_metric(self.metric, labels)
+        return StopRule(folds=self.cv.folds, metric=metric, **self.stopping.model_dump())

@@ -12,18 +12,22 @@ from torch import Tensor, nn
 from gepoc.errors import GepocError
 from gepoc.inference.final_model import load_member, members, new_network
 from gepoc.io.files import write_json
+from gepoc.results.decider import Decider
+from gepoc.results.ledger import Ledger
 from gepoc.store.run import Run
 
 
 class _Ensemble(nn.Module):
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, priors: list[float]) -> None:
         super().__init__()
+        self.priors = nn.Buffer(torch.tensor(priors))
         self.members = nn.ModuleList(
             load_member(new_network(run), record) for record in members(run)
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        return torch.stack([member(images).softmax(1) for member in self.members]).mean(0)
+        output = torch.stack([member(images).softmax(1) for member in self.members]).mean(0)
+        return nn.functional.normalize(output * self.priors, p=1, dim=1)
 
 
 def export(run: Run, path: Path) -> None:
@@ -32,23 +36,30 @@ def export(run: Run, path: Path) -> None:
         import onnxscript  # noqa: F401
     except ModuleNotFoundError as error:
         raise GepocError(f"export needs gepoc's [onnx] extra ({error})") from error
-    preprocessing = run.cohort.preprocessing
+    members(run)  # refuses an unfinished run
+    preprocessing, rule = run.cohort.preprocessing, Decider(Ledger(run)).rule
     about = {
         "classes": list(run.cohort.classes),
         "size": preprocessing.size,
         "windows": [{"level": level, "width": width} for level, width in preprocessing.windows],
         "input": (
             "float32 (batch, windows, size, size): Hounsfield units mapped from level - width/2 "
-            "... level + width/2 to 0 ... 1 and clipped, padded with 0 to a square in millimetres, "
-            "then resized"
+            "... level + width/2 to 0 ... 1 and clipped, padded with air (-1000 HU) to a "
+            "square in millimetres, then resized. Pictures are padded with black"
         ),
         "output": "(batch, classes) probabilities",
+        "decision": rule.model_dump(),
+        "prediction": (
+            "The class with the highest probability / prior. With a threshold, the background "
+            "unless the other classes' probabilities together reach it. For a patient, the same "
+            "with the patient_score (mean or max) of the slices and the patient_threshold"
+        ),
     }
     example = torch.zeros(2, preprocessing.channels, preprocessing.size, preprocessing.size)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's notes on its own internals
         program = torch.onnx.export(
-            _Ensemble(run).eval(),
+            _Ensemble(run, rule.priors).eval(),
             (example,),
             input_names=["images"],
             output_names=["probabilities"],

@@ -13,9 +13,13 @@ from gepoc.data.cohort.cohort import Cohort
 from gepoc.errors import GepocError
 from gepoc.inference.final_model import input_warnings, members, score
 from gepoc.inference.overlap import refuse_overlap
+from gepoc.inference.prediction import length_warnings
 from gepoc.io.files import digest
 from gepoc.io.tables import write_csv
-from gepoc.results.predictions import LabelledPredictions, patient_score
+from gepoc.results.decider import Decider
+from gepoc.results.ledger import Ledger
+from gepoc.results.predictions import Predictions
+from gepoc.results.sets import set_figures
 from gepoc.store import layout
 from gepoc.store.results import ExternalTest
 from gepoc.store.run import Run
@@ -35,10 +39,15 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
     images = digest(sorted(cohort.samples.digests(cohort.slices)))
     _refuse_overwriting(path, images)
 
-    probabilities = score(run, load_inputs(cohort, config.cache_dir), config.device)
-    tested = LabelledPredictions(cohort, np.arange(len(cohort.samples)), probabilities)
-    write_csv(path.with_suffix(".csv"), tested.table(["path", "patient", "label"]))
+    output, decider = (
+        score(run, load_inputs(cohort, config.cache_dir), config.device),
+        Decider(Ledger(run)),
+    )
+    tested = Predictions.of(cohort, np.arange(len(output)), output, np.array(decider.rule.priors))
+    table = decider.slices(tested).table(cohort, ["path", "patient", "label"])
+    write_csv(path.with_suffix(".csv"), table)
     warnings = input_warnings(run, cohort)
+    warnings += length_warnings(decider.rule, cohort.samples.person)
     if ids_are_reused:
         warnings.append(
             "Patient ids shared with the run's cohort were declared to be other people."
@@ -46,9 +55,10 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
     if not (cohort.samples.has_patient.all() and own.samples.has_patient.all()):
         warnings.append("Patients are unknown, so only the images were checked for overlap.")
     ExternalTest(
-        **dict(tested.figures(run)),
+        **dict(set_figures(decider, cohort, [tested], run.config.split_seed, in_full=True)),
         members=final_model,
-        patient_score=patient_score(run),
+        patient_score=decider.rule.patient_score,
+        decision=decider.rule,
         images=images,
         warnings=warnings,
     ).write(path)

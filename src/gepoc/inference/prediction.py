@@ -11,9 +11,17 @@ import pandas as pd
 from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.assembly import build_unlabelled
 from gepoc.inference.final_model import input_warnings, members, score
+from gepoc.metrics.metric import predicted_classes
 from gepoc.metrics.patients import patient_probabilities
-from gepoc.results.predictions import patient_score, prediction_columns, scores_table
+from gepoc.metrics.thresholds import called_at
+from gepoc.results.decider import Decider
+from gepoc.results.ledger import Ledger
+from gepoc.results.predictions import at_priors, prediction_columns, scores_table
+from gepoc.store.results import DecisionRule
 from gepoc.store.run import Run
+
+# Times the slices of the longest patient of the run.
+LONGER = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,27 +46,63 @@ def predict(
             Path(scratch),
             plane=stored.config.data.plane,
         )
-        probabilities = score(stored, load_inputs(cohort, Path(scratch)), device)
+        output = score(stored, load_inputs(cohort, Path(scratch)), device)
     warnings, samples = input_warnings(stored, cohort), cohort.table()
     if seen := pd.Index(cohort.slices.digest).isin(stored.cohort.slices.digest).sum():
         warnings.append(f"{seen} of these slices are in the run's own cohort.")
+    rule = Decider(Ledger(stored)).rule
+    priors, called = np.array(rule.priors), predicted_classes(output)
+    probabilities = at_priors(output, priors)
+    if rule.threshold is not None and rule.background is not None:
+        called = called_at(probabilities, priors, rule.background, rule.threshold)
     columns = ["path", "patient", "series", "instance"]
-    slices = scores_table(samples, columns, stored.cohort.classes, probabilities)
+    slices = scores_table(samples, columns, stored.cohort.classes, probabilities, called)
     # Slices of no known patient are never pooled: they may be of different people.
     people, _ = pd.factorize(cohort.samples.person)
-    patients = _by_patient(stored, slices, probabilities, people)
+    patients = _by_patient(stored.cohort.classes, rule, slices, probabilities, people)
+    if (patients["prediction"] == "").any():
+        warnings.append(
+            "The run has no threshold for patients, so they get a score but no prediction. "
+            "Its report says why."
+        )
+    warnings += length_warnings(rule, people)
     return Predictions(slices, patients, cohort.remarks.left_out, tuple(warnings))
 
 
+def length_warnings(rule: DecisionRule, people: np.ndarray) -> list[str]:
+    if rule.patient_score != "max" or not rule.most_slices:
+        return []
+    if not (longer := (np.bincount(people) > LONGER * rule.most_slices).sum()):
+        return []
+    return [
+        f"{longer} patient(s) have far more slices than the {rule.most_slices} or fewer that the "
+        "patient threshold was set on. More slices give more chances of a false finding."
+    ]
+
+
 def _by_patient(
-    run: Run, slices: pd.DataFrame, probabilities: np.ndarray, people: np.ndarray
+    classes: Sequence[str],
+    rule: DecisionRule,
+    slices: pd.DataFrame,
+    probabilities: np.ndarray,
+    people: np.ndarray,
 ) -> pd.DataFrame:
     summary = slices.groupby(people).agg(
         patient=("patient", "first"), first_path=("path", "first"), slices=("path", "size")
     )
-    combined = patient_probabilities(probabilities, people, patient_score(run))
-    summary = summary.join(prediction_columns(run.cohort.classes, combined))
-    for name, of_class in zip(run.cohort.classes, probabilities.T, strict=True):
+    priors, threshold = np.array(rule.priors), rule.patient_threshold
+    combined = patient_probabilities(probabilities, people, rule.patient_score, rule.background)
+    called = predicted_classes(combined / priors)
+    if threshold is not None and rule.background is not None:
+        called = called_at(combined, priors, rule.background, threshold)
+    summary = summary.join(prediction_columns(classes, combined, called))
+    if threshold is None and rule.patient_score == "max" and rule.background is not None:
+        summary["prediction"] = ""  # a slice's threshold would call nearly everyone ill
+    is_a_slice = (summary["slices"] == 1) & ((summary["patient"] == "") | (threshold is None))
+    own = slices["prediction"].groupby(people).first()
+    summary["prediction"] = summary["prediction"].mask(is_a_slice, own)
+    for name, of_class in zip(classes, probabilities.T, strict=True):
         summary[f"slices_{name}"] = (slices["prediction"] == name).groupby(people).sum()
         summary[f"highest_{name}"] = pd.Series(of_class).groupby(people).max()
+    summary["threshold"] = pd.Series(threshold, summary.index, float).mask(is_a_slice)
     return summary

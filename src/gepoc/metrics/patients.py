@@ -1,38 +1,36 @@
-"""From the slices of a patient to one label and one score."""
+"""From the slices of a patient to one label and one score. Patients count from 0 without gaps.
+
+`background` is the class of slices that show nothing. Any other outranks it.
+"""
 
 import numpy as np
 
+from gepoc.metrics.thresholds import finding_score
 
-def by_patient(
-    labels: np.ndarray, probabilities: np.ndarray, patients: np.ndarray, score: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """One label and one row of probabilities for each patient, as `describe_aggregation` says."""
-    _, patients = np.unique(patients, return_inverse=True)
-    tally = np.zeros((patients.max() + 1, probabilities.shape[1]))
+
+def patient_labels(
+    labels: np.ndarray, patients: np.ndarray, classes: int, background: int | None
+) -> np.ndarray:
+    """Each patient's commonest finding."""
+    tally = np.zeros((patients.max() + 1, classes))
     np.add.at(tally, (patients, labels), 1)
-    patient_labels = (tally[:, 1] > 0).astype(int) if tally.shape[1] == 2 else tally.argmax(1)
-    return patient_labels, patient_probabilities(probabilities, patients, score)
+    if background is not None:
+        tally[:, background] = 0.5  # less than one slice of a finding
+    return tally.argmax(1)
 
 
 def patient_probabilities(
-    probabilities: np.ndarray, patients: np.ndarray, score: str
+    probabilities: np.ndarray, patients: np.ndarray, score: str, background: int | None
 ) -> np.ndarray:
-    """A row for each of the patients, who are numbered from 0 without gaps."""
+    """A row for each patient: by the `mean` of the slices, or by their `max`."""
     combined = np.zeros((patients.max() + 1, probabilities.shape[1]))
     (np.add if score == "mean" else np.maximum).at(combined, patients, probabilities)
-    if score == "max" and combined.shape[1] == 2:
-        combined[:, 0] = 1 - combined[:, 1]
-    return combined / combined.sum(1, keepdims=True)
-
-
-def describe_aggregation(classes: int, score: str) -> str:
-    word = "mean" if score == "mean" else "highest"
-    if classes == 2:
-        return (
-            "A patient is positive if any tested slice is, and is scored by the "
-            f"{word} positive probability of those slices."
-        )
-    return (
-        "A patient has the commonest label of the tested slices, and is scored by each class's "
-        f"{word} probability over those slices."
-    )
+    if score == "mean" or background is None:
+        return combined / combined.sum(1, keepdims=True)
+    # The most suspect slice says whether there is a finding; the findings' highest share that.
+    highest = np.zeros(len(combined))
+    np.maximum.at(highest, patients, finding_score(probabilities, background))
+    combined[:, background] = 0
+    combined = combined / combined.sum(1, keepdims=True).clip(min=1e-300) * highest[:, None]
+    combined[:, background] = 1 - highest
+    return combined

@@ -2,6 +2,7 @@
 
 from gepoc.metrics.figures import Figure
 from gepoc.metrics.metric import Metric
+from gepoc.metrics.registry import METRICS
 from gepoc.store.results import Headline, Range, Summary
 
 
@@ -9,8 +10,12 @@ def percent(share: float) -> str:
     return f"{100 * share:.1f}%"
 
 
-def span(limits: Range | Headline) -> str:
-    return f"{100 * limits.lower:.1f}-{percent(limits.upper)}"
+def score(metric: str, value: float | None) -> str:
+    return "n/a" if value is None else METRICS[metric].text(value)
+
+
+def span(metric: str, limits: Range | Headline) -> str:
+    return f"{score(metric, limits.lower).removesuffix('%')}-{score(metric, limits.upper)}"
 
 
 def duration(seconds: float) -> str:
@@ -19,25 +24,26 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def metric_cell(metric: Metric, figure: Figure) -> tuple[str, str]:
-    """The value, and its interval or the reason that there is none."""
-
-    def number(value: float) -> str:
-        return f"{100 * value:.1f}" if metric.in_percent else f"{value:.3f}"
-
+def metric_cell(metric: Metric | None, figure: Figure) -> tuple[str, str]:
+    """The value, and its interval or the reason that there is none. `metric` sets the format."""
     if figure.value is None:
         return "n/a", str(figure.reason)
-    value = number(figure.value) + ("%" if metric.in_percent else "")
+    text, dash = (metric.text, "-") if metric else ("{:.2f}".format, " to ")
     if figure.lower is None or figure.upper is None:
-        return value, "no interval"
-    return value, f"{number(figure.lower)}-{number(figure.upper)}"
+        return text(figure.value), "no interval"
+    return text(figure.value), f"{text(figure.lower)}{dash}{text(figure.upper)}".replace("%", "")
+
+
+def with_interval(metric: Metric | None, figure: Figure) -> str:
+    return "{} ({})".format(*metric_cell(metric, figure))
 
 
 def progress_cells(results: Summary) -> list[str]:
-    """Folds done, mean and range."""
+    """Folds done, the metric so far and its range."""
     done, planned, estimate = len(results.folds), results.planned_folds, results.estimate
-    mean = percent(estimate.mean) if estimate else "-"
-    return [f"{done}/{planned}", mean, span(estimate) if estimate and 1 < done < planned else "-"]
+    mean = score(results.metric, estimate.mean) if estimate else "-"
+    limits = span(results.metric, estimate) if estimate and 1 < done < planned else "-"
+    return [f"{done}/{planned}", mean, limits]
 
 
 def state(results: Summary) -> str:

@@ -3,7 +3,7 @@
 from gepoc.data.cohort.split import HOLDOUT
 from gepoc.metrics.bootstrap import RESAMPLES
 from gepoc.metrics.registry import METRICS
-from gepoc.report.formatting import percent
+from gepoc.report.wording import estimate_name
 from gepoc.store.results import Results
 from gepoc.store.run import Run
 
@@ -11,7 +11,7 @@ MODEL_NAMES = {"alexnet": "AlexNet (torchvision)", "small_cnn": "A small convolu
 
 
 def methods_paragraph(run: Run, results: Results) -> str:
-    parts = [_data, _splits, _model, _training, _stopping, _final_model, _statistics]
+    parts = [_data, _splits, _model, _training, _stopping, _final_model, _decisions, _statistics]
     return " ".join(filter(None, (part(run, results) for part in parts)))
 
 
@@ -82,15 +82,16 @@ def _training(run: Run, results: Results) -> str:
 
 
 def _stopping(run: Run, results: Results) -> str:
-    rule, done = run.config.stop_rule, len(results.folds)
+    rule, done = run.stop_rule, len(results.folds)
     if done == rule.folds:
         return f"All {done} folds were run."
     if not (results.stopped_early and results.estimate):
         return f"So far {done} of the {rule.folds} folds have been run."
-    target = f" or excluded {percent(rule.target)}" if rule.target else ""
+    name = estimate_name(rule.metric)
+    target = f" or excluded {METRICS[rule.metric].text(rule.target)}" if rule.target else ""
     method = rule.range_method.describe(rule.confidence, rule.target is not None)
     return (
-        f"The {rule.folds}-fold mean {METRICS[results.estimate.metric].noun} was estimated after "
+        f"The {rule.folds}-fold {name[0].lower()}{name[1:]} was estimated after "
         f"each fold by {method}. Cross-validation ended after {done} folds, when that range "
         f"was at most {100 * rule.width_limit:g} percentage points wide{target}."
     )
@@ -104,14 +105,31 @@ def _final_model(run: Run, results: Results) -> str:
     return "The final model averaged the probabilities of the finished folds' networks."
 
 
+def _decisions(run: Run, results: Results) -> str:
+    if not (results.metrics and results.decision):
+        return ""
+    sentences = []
+    if len(set(results.decision.priors)) > 1:
+        sentences.append(
+            "Probabilities were corrected for the class weights, by each fold's training shares."
+        )
+    if (point := run.config.report.operating_point) and results.decision.threshold is not None:
+        where = " on the other folds' test slices" if point.aim else ""
+        sentences.append(f"The threshold for slices was set {point.describe()}{where}.")
+    if results.metrics.patient_level:
+        sentences.append(results.metrics.patient_level.aggregation)
+    return " ".join(sentences)
+
+
 def _statistics(run: Run, results: Results) -> str:
     if not results.folds:
         return ""
     unit = "patients" if run.cohort.samples.patient_count else "slices"
     hardware = "; ".join(sorted({f"{f.device}, {f.precision}" for f in results.folds}))
     return (
-        f"Other metrics pool the tested slices, with 95% intervals from {RESAMPLES:,} bootstrap "
-        f"resamples of {unit} (t intervals on the logit scale). "
+        f"The primary metric was {METRICS[results.metric].noun}. Metrics pool the tested slices, "
+        f"with 95% intervals from {RESAMPLES:,} Bayesian bootstrap resamples of {unit}, each limit "
+        "allowing for one more at its extreme (as Clopper and Pearson's interval does). "
         f"We used gepoc {results.versions['gepoc']} "
         f"with PyTorch {results.versions['torch']} ({hardware})."
     )

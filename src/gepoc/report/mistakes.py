@@ -9,10 +9,10 @@ from PIL import Image
 
 from gepoc.io.files import atomic
 from gepoc.io.tables import write_csv
-from gepoc.metrics.metric import predicted_classes
 from gepoc.report.page import data_uri
+from gepoc.results.ledger import FinishedFold
 from gepoc.store import layout
-from gepoc.store.fold_record import MISTAKES_KEPT, FoldRecord
+from gepoc.store.fold_record import MISTAKES_KEPT
 from gepoc.store.run import Run
 
 HEAT_OPACITY = 0.55
@@ -27,35 +27,35 @@ class Case:
     pictures: list[str]
 
 
-def gallery(run: Run, folds: list[FoldRecord]) -> list[Case]:
+def gallery(run: Run, folds: list[FinishedFold]) -> list[Case]:
     # Pictures exported from a viewer often carry a name in a corner, and never declare it.
     is_picture = run.cohort.samples.any_slice(~run.cohort.slices.is_ct)
     images = run.config.report.images
     candidates = [
-        (record.test.probabilities[record.test.rows == row][0], row, image, heat)
-        for record in folds
-        for row, image, heat in zip(*vars(record.mistakes).values(), strict=True)
+        (fold.record.test.probabilities[place].max(), fold.tested[place], image, heat)
+        for fold in folds
+        for row, image, heat in zip(*vars(fold.record.mistakes).values(), strict=True)
         if images == "all" or (images == "dicom" and not is_picture[row])
+        for place in [fold.tested.rows == row]
     ]
-    candidates.sort(key=lambda candidate: -candidate[0].max())
-    shown = candidates[:MISTAKES_KEPT]
+    shown = sorted(candidates, key=lambda candidate: -candidate[0])[:MISTAKES_KEPT]
 
-    key = run.cohort.table().iloc[[row for _, row, _, _ in shown]]
+    key = run.cohort.table().iloc[[wrong.rows[0] for _, wrong, _, _ in shown]]
     key = key.assign(case=range(1, len(key) + 1))
     write_csv(run.folder / layout.CASE_KEY, key[["case", "path", "frame", "patient", "label"]])
     for earlier in (run.folder / layout.FIGURES).glob("case-*.png"):
         earlier.unlink(missing_ok=True)
 
     cases = []
-    for number, (probabilities, row, image, heat) in enumerate(shown, 1):
+    for number, (_, wrong, image, heat) in enumerate(shown, 1):
         plain = Image.fromarray(image[0])
         pictures = {"slice": plain} | ({"grad-cam": _overlay(plain, heat)} if heat.size else {})
         cases.append(
             Case(
                 number,
-                label=run.cohort.samples.label[row],
-                prediction=run.cohort.classes[predicted_classes(probabilities)],
-                confidence=float(probabilities.max()),
+                label=run.cohort.classes[wrong.labels[0]],
+                prediction=run.cohort.classes[wrong.called[0]],
+                confidence=float(wrong.probabilities[0, wrong.called[0]]),
                 pictures=[_save(run, f"case-{number}-{kind}", p) for kind, p in pictures.items()],
             )
         )

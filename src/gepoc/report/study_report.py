@@ -1,4 +1,4 @@
-"""One table and one figure for a study's runs: accuracy against data set size."""
+"""One table and one figure for a study's runs: their metric against data set size."""
 
 import os
 from collections.abc import Sequence
@@ -21,7 +21,6 @@ from gepoc.store.run import Run, differing_settings
 from gepoc.store.study_record import StudyRecord
 
 TABLE = "sweep.csv"
-HEADER = ["Slices per class", "Folds", "Mean accuracy", "Range", "Time saved", "State"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,10 @@ def write_study_report(
         if entry.results.finished and entry.results.estimate:
             lines.setdefault(entry.variant, []).append((entry.size, entry.results.estimate))
 
-    header, rows = ["Settings", *HEADER], list(map(_cells, entries))
+    metrics = sorted({entry.results.metric for entry in entries})
+    title = wording.estimate_name(metrics[0]) if len(metrics) == 1 else "Metric"
+    header = ["Settings", "Slices per class", "Folds", title, "Range", "Time saved", "State"]
+    rows = list(map(_cells, entries))
     if not any(entry.variant for entry in entries):
         header, rows = header[1:], [row[1:] for row in rows]
     write_csv(folder / TABLE, pd.DataFrame(map(_numbers, entries)))
@@ -60,7 +62,7 @@ def write_study_report(
         answer=_answer(entries),
         header=header,
         rows=rows,
-        figure=save_figure(folder, "accuracy_by_size", lambda: plots.accuracy_by_size(lines)),
+        figure=save_figure(folder, "accuracy_by_size", lambda: plots.by_size(lines, title)),
         methods=sorted({wording.range_name(entry.results) for entry in entries}),
         warnings=list(dict.fromkeys(text for entry in entries for text in entry.results.warnings)),
     )
@@ -82,6 +84,7 @@ def _variants(runs: Sequence[Run]) -> list[str]:
             own
             | {
                 "data.pairs": None,
+                "metric": run.stop_rule.metric,
                 "data set": data_sets.setdefault(digest(source), len(data_sets) + 1),
                 "model.weights": f"{run.weights.source} {run.weights.digest[:6]}",
             }
@@ -112,6 +115,7 @@ def _numbers(entry: _Entry) -> dict[str, Any]:
         "folds_planned": entry.results.planned_folds,
         **{key: estimate.get(key) for key in ("mean", "lower", "upper", "method")},
         "state": formatting.state(entry.results),
+        "metric": entry.results.metric,
     }
 
 
@@ -119,13 +123,18 @@ def _answer(entries: Sequence[_Entry]) -> str:
     finished = [entry.results for entry in entries if entry.results.finished]
     if not finished:
         return f"None of the {len(entries)} runs has finished yet."
-    means = [results.estimate.mean for results in finished if results.estimate]
+    spans = []
+    for metric in sorted({results.metric for results in finished}):
+        means = [r.estimate.mean for r in finished if r.estimate and r.metric == metric]
+        lowest, highest = (
+            formatting.score(metric, pick(means, default=None)) for pick in (min, max)
+        )
+        spans.append(f"{wording.estimate_name(metric)} runs from {lowest} to {highest}")
     planned = sum(results.planned_folds for results in finished)
     skipped = planned - sum(len(results.folds) for results in finished)
     saved = formatting.duration(sum(results.timings.saved_seconds for results in finished))
-    lowest, highest = map(formatting.percent, (min(means), max(means)))
     return (
-        f"Mean accuracy runs from {lowest} to {highest} "
+        f"{'. '.join(spans)} "
         f"over {len(finished)} finished runs; {skipped} of their {planned} folds were skipped"
         f"{f', saving about {saved}' if skipped else ''}."
     )

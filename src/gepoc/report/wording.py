@@ -1,19 +1,56 @@
 """Results in words, for the console and the pages."""
 
-from gepoc.metrics.registry import METRICS
-from gepoc.report.formatting import duration, percent, span
-from gepoc.stopping.registry import METHODS, range_method
-from gepoc.store.results import PatientFigures, Results, SetFigures, Summary
+from gepoc.metrics.confusion import ACCURACY
+from gepoc.metrics.figures import Calibration, Figures
+from gepoc.metrics.registry import METRICS, MOST_IMBALANCE
+from gepoc.report.formatting import duration, metric_cell, score, span, with_interval
+from gepoc.stopping.registry import METHODS, NO_STOP, range_method
+from gepoc.store.results import Results, SetFigures, Summary
 
 
-def answer(results: Summary) -> str:
+def headline(results: Results) -> str:
+    """What to expect of new patients."""
+    if not results.metrics:
+        return stop_story(results)
+    metric = METRICS[results.metric]
+    levels: list[str] = []
+    for level, figures in by_level(results.metrics).items():
+        value, interval = metric_cell(metric, figures[metric.name])
+        chance = metric.text(figures.chance(metric))
+        named = "" if levels or value == "n/a" else "95% interval "
+        levels.append(f"{value} by {level} ({named}{interval}; chance {chance})")
+    so_far = (
+        "" if results.finished else f" after {len(results.folds)} of {results.planned_folds} folds"
+    )
+    return f"{metric.title}{so_far} is {' and '.join(levels)}."
+
+
+def by_level(figures: SetFigures) -> dict[str, Figures]:
+    return {"slice": figures} | (
+        {"patient": figures.patient_level} if figures.patient_level else {}
+    )
+
+
+def columns(figures: SetFigures) -> dict[str, Figures]:
+    any_finding = figures.patient_level and figures.patient_level.any_finding
+    return by_level(figures) | ({"patient, any finding": any_finding} if any_finding else {})
+
+
+def estimate_name(metric: str) -> str:
+    return f"{'Mean' if metric == ACCURACY.name else 'Pooled'} {METRICS[metric].noun}"
+
+
+def stop_story(results: Summary) -> str:
     done, planned, estimate = len(results.folds), results.planned_folds, results.estimate
-    if not estimate:
+    if not done:
         return f"None of the {planned} folds has finished yet."
-    mean = f"Mean {METRICS[estimate.metric].noun} is {percent(estimate.mean)}"
+    if not estimate:
+        return f"After {done} of {planned} folds, a class has not been tested yet."
+    mean = f"{estimate_name(results.metric)} is {score(results.metric, estimate.mean)}"
     if done == planned:
         return f"{mean} over all {planned} folds; none was skipped."
-    expected = f"the {range_name(results)} range for all {planned} is {span(estimate)}"
+    limits = span(results.metric, estimate)
+    expected = f"the {range_name(results)} range for all {planned} is {limits}"
     if not results.stopped_early:
         return f"{mean} after {done} of {planned} folds so far; {expected}."
     skipped = "1 fold was" if planned - done == 1 else f"{planned - done} folds were"
@@ -22,18 +59,23 @@ def answer(results: Summary) -> str:
 
 
 def range_name(results: Summary) -> str:
-    return range_method(results.stopping.method, "accuracy").title
+    return range_method(results.stopping.method, results.metric).title
 
 
 def fold_line(results: Summary, done: int) -> str:
-    fold, planned = results.folds[done - 1], results.planned_folds
-    cells = [
-        f"fold {done:>{len(str(planned))}}/{planned} (part {fold.fold})",
-        f"{percent(fold.accuracy):>6} ({fold.correct}/{fold.total})",
-        f"mean {percent(fold.running_mean)}",
-    ]
+    fold, planned, metric = results.folds[done - 1], results.planned_folds, results.metric
+    cells = [f"fold {done:>{len(str(planned))}}/{planned} (part {fold.fold})"]
+    own, so_far = score(metric, fold.score), score(metric, fold.running_mean)
+    if metric == ACCURACY.name:
+        cells += [f"{own:>6} ({fold.correct}/{fold.total})", f"mean {so_far}"]
+    else:
+        cells += [f"{METRICS[metric].noun} {own:>5}", f"pooled {so_far}"]
     if 1 < done < planned:
-        cells += [f"{METHODS[method].title} {span(r)}" for method, r in fold.ranges.items()]
+        cells += [
+            f"{METHODS[name].title} {span(metric, limits)}"
+            for name, limits in fold.ranges.items()
+            if not limits.is_open
+        ]
     if done == planned:
         decision = "done"
     elif done == len(results.folds) and results.stopped_early and results.estimate:
@@ -44,10 +86,11 @@ def fold_line(results: Summary, done: int) -> str:
 
 
 def other_methods(results: Summary) -> list[str]:
-    """Where each method that did not decide would have stopped."""
-    sentences, done = [], len(results.folds)
-    for method, outcome in results.stopping.methods.items():
-        if method != results.stopping.method:
+    """Which method stood in, and where each that did not decide would have stopped."""
+    stopping, done = results.stopping, len(results.folds)
+    sentences = [stopping.note] if stopping.note else []
+    for method, outcome in stopping.methods.items():
+        if stopping.method == NO_STOP or METHODS[method].title != range_name(results):
             when = f"have stopped after fold {outcome.stops_after}"
             if not outcome.stops_after:
                 complete = done >= results.planned_folds - 1
@@ -57,6 +100,46 @@ def other_methods(results: Summary) -> list[str]:
     return sentences
 
 
+def calibration(fit: Calibration) -> str:
+    return (
+        f"Mean probability {fit.mean_probability:.3f} at a prevalence of {fit.prevalence:.3f}; "
+        f"calibration slope {with_interval(None, fit.slope)}, "
+        f"intercept {with_interval(None, fit.intercept)}."
+    )
+
+
+def thresholds(results: Results) -> list[str]:
+    """Those that the final model uses."""
+    if not (rule := results.decision):
+        return []
+    sentences = []
+    if rule.threshold is not None:
+        sentences.append(
+            f"The final model calls a finding on a slice from a probability of "
+            f"{rule.threshold:.3g}. Figures by slice are at the operating point of "
+            "report.threshold, but the folds' and the stop rule's are at the networks' own."
+        )
+    elif max(rule.priors) > MOST_IMBALANCE * min(rule.priors):
+        sentences.append(
+            "The classes count as equals, so a slice is given the one whose probability is the "
+            "largest multiple of its prevalence. That need not be over 0.5."
+        )
+    if rule.patient_threshold is not None:
+        sentences.append(
+            f"The final model's threshold for patients is {rule.patient_threshold:.3g}."
+        )
+    return sentences
+
+
+def withheld(results: Results) -> list[str]:
+    """Why sets lack figures by patient; each reason once."""
+    reasons: dict[str, list[str]] = {}
+    for name, figures in evaluation_sets(results).items():
+        if figures.patients_withheld:
+            reasons.setdefault(figures.patients_withheld, []).append(name)
+    return [f"No figures by patient ({', '.join(names)}): {why}." for why, names in reasons.items()]
+
+
 def untested(results: Summary) -> str:
     left = results.untested
     whose = f" of {left.patients} patients" if left.patients else ""
@@ -64,8 +147,8 @@ def untested(results: Summary) -> str:
 
 
 def evaluation_sets(results: Results) -> dict[str, SetFigures]:
+    """Those that test the model; validation figures do not."""
     named: dict[str, SetFigures | None] = {
-        "Validation": results.validation,
         "Cross-validation": results.metrics,
         "Held-out test": results.test,
     }
@@ -75,6 +158,10 @@ def evaluation_sets(results: Results) -> dict[str, SetFigures]:
     return {name: figures for name, figures in named.items() if figures}
 
 
-def patient_sets(results: Results) -> dict[str, PatientFigures]:
-    sets = evaluation_sets(results).items()
-    return {name: figures.patient_level for name, figures in sets if figures.patient_level}
+def patient_sets(results: Results) -> dict[str, Figures]:
+    return {
+        name + level.removeprefix("patient"): figures
+        for name, each in evaluation_sets(results).items()
+        for level, figures in columns(each).items()
+        if level != "slice"
+    }

@@ -1,39 +1,61 @@
 """Computes results.json and the prediction tables from a run's records."""
 
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
 from gepoc.io.tables import write_csv
+from gepoc.results.cautions import cautions
+from gepoc.results.decider import Decider, Withheld
 from gepoc.results.ledger import Ledger
-from gepoc.results.predictions import patient_score
+from gepoc.results.predictions import Predictions, prediction_columns
+from gepoc.results.sets import by_class, by_subgroup, set_figures
 from gepoc.results.summary import summarise
 from gepoc.store import layout
-from gepoc.store.results import CrossValidatedFigures, ExternalFigures, ExternalTest, Results
+from gepoc.store.results import (
+    CrossValidatedFigures,
+    DecisionRule,
+    ExternalFigures,
+    ExternalTest,
+    Results,
+)
 from gepoc.store.run import Run
 
 
-def compute_results(ledger: Ledger) -> Results:
-    run, summary, held_out = ledger.run, summarise(ledger), ledger.held_out()
-    metrics = validation = None
-    if ledger.folds:
-        per_fold = [fold.figures for fold in ledger.folds]
-        metrics = CrossValidatedFigures(**dict(ledger.tested().figures(run)), per_fold=per_fold)
-        validation = ledger.validated().figures(run)
+def compute_results(ledger: Ledger, in_full: bool = False) -> Results:
+    """Classes, subgroups, calibration and cautions wait for the run's end, unless `in_full`."""
+    run, summary = ledger.run, summarise(ledger)
+    if not ledger.folds:
+        return Results(**dict(summary), metrics=None, validation=None, test=None, external={})
+
+    decider, in_full = Decider(ledger), in_full or summary.finished
+    tested, validated, held_out = (
+        set_figures(decider, run.cohort, each, run.config.split_seed, in_full) if each else None
+        for each in (decider.tested(), [_validated(ledger)], ledger.held_out())
+    )
+    assert tested
+    samples = decider.slices(ledger.tested())
     return Results(
         **dict(summary),
-        metrics=metrics,
-        validation=validation,
-        test=held_out.figures(run) if held_out else None,
-        external=_external_tests(run, summary.final_model.members),
+        metrics=CrossValidatedFigures(
+            **dict(tested),
+            per_fold=[fold.figures for fold in ledger.folds],
+            per_class=by_class(run, samples) if in_full else {},
+            subgroups=by_subgroup(run, samples) if in_full else {},
+        ),
+        validation=validated,
+        test=held_out,
+        external=_external_tests(run, summary.final_model.members, decider.rule),
+        decision=decider.rule,
+        cautions=list(cautions(ledger, decider, tested)) if in_full else [],
     )
 
 
 def write_results(ledger: Ledger) -> Results:
     folder, results = ledger.run.folder, compute_results(ledger)
     if ledger.folds:
-        tested = ledger.tested().table(["path", "patient", "part", "label"])
-        write_csv(folder / layout.PREDICTIONS, tested.rename(columns={"part": "fold"}))
-    if held_out := ledger.held_out():
-        write_csv(folder / layout.TEST_PREDICTIONS, held_out.table(["path", "patient", "label"]))
-    else:
-        (folder / layout.TEST_PREDICTIONS).unlink(missing_ok=True)  # of an earlier final model
+        _write_predictions(ledger)
     untested = ledger.run.cohort.table().iloc[ledger.untested_rows()]
     by_patient = untested.groupby(["patient", "part"]).size().reset_index(name="slices")
     write_csv(folder / layout.UNTESTED, by_patient)
@@ -41,10 +63,58 @@ def write_results(ledger: Ledger) -> Results:
     return results
 
 
-def _external_tests(run: Run, members: list[str]) -> dict[str, ExternalFigures]:
+def _validated(ledger: Ledger) -> Predictions:
+    return Predictions.pooled([fold.validated for fold in ledger.folds])
+
+
+def _write_predictions(ledger: Ledger) -> None:
+    folder, cohort, decider = ledger.run.folder, ledger.run.cohort, Decider(ledger)
+
+    def table(predictions: Predictions, *columns: str) -> pd.DataFrame:
+        return decider.slices(predictions).table(cohort, ["path", "patient", *columns, "label"])
+
+    tested = table(ledger.tested(), "part").rename(columns={"part": "fold"})
+    write_csv(folder / layout.PREDICTIONS, tested)
+    validated = table(_validated(ledger), "part")
+    folds = [each.fold for each in ledger.records for _ in each.validation.rows]
+    validated.insert(2, "fold", folds)
+    write_csv(folder / layout.VALIDATION_PREDICTIONS, validated)
+    held_out = ledger.held_out()
+    _write_or_remove(folder / layout.TEST_PREDICTIONS, table(held_out[0]) if held_out else None)
+    _write_or_remove(folder / layout.PATIENT_PREDICTIONS, _patients_table(ledger.run, decider))
+
+
+def _patients_table(run: Run, decider: Decider) -> pd.DataFrame | None:
+    try:
+        patients = decider.patients(run.cohort, decider.tested())
+    except Withheld:
+        return None
+    sets = [each.samples for each in (run.cohort.undrawn, run.cohort) if each]
+    names = {person: name for s in sets for person, name in zip(s.person, s.patient, strict=True)}
+    described = pd.DataFrame(
+        {
+            "patient": [names[person] for person in patients.person],
+            "fold": patients.part,
+            "label": np.array(run.cohort.classes)[patients.labels],
+        },
+        dtype=object,
+    )
+    return described.join(
+        prediction_columns(run.cohort.classes, patients.probabilities, patients.called)
+    )
+
+
+def _write_or_remove(path: Path, table: pd.DataFrame | None) -> None:
+    if table is None:
+        path.unlink(missing_ok=True)  # of an earlier state of the run
+    else:
+        write_csv(path, table)
+
+
+def _external_tests(run: Run, members: list[str], rule: DecisionRule) -> dict[str, ExternalFigures]:
     tests = {}
     for path in sorted((run.folder / layout.EXTERNAL).glob("*.json")):
         test = ExternalTest.read(path)
-        outdated = (test.members, test.patient_score) != (members, patient_score(run))
+        outdated = (test.members, test.decision) != (members, rule)
         tests[path.stem] = ExternalFigures(**dict(test), outdated=outdated)
     return tests

@@ -3,10 +3,12 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
-from gepoc.metrics.metric import predicted_classes
-from gepoc.results.predictions import LabelledPredictions
-from gepoc.stopping.counts import FoldCounts
+from gepoc.data.cohort.split import HOLDOUT
+from gepoc.metrics.registry import METRICS
+from gepoc.results.predictions import Predictions
+from gepoc.stopping.items import FoldItems, pooled_cases
 from gepoc.stopping.rule import Estimate
 from gepoc.store.fold_record import FoldRecord
 from gepoc.store.results import FoldFigures, FoldResult, Range
@@ -17,44 +19,53 @@ from gepoc.store.tasks import Task, refit_task
 class FinishedFold:
     """A fold's record, and where the run stood after it."""
 
-    def __init__(self, run: Run, record: FoldRecord, earlier: list[FoldCounts]) -> None:
+    def __init__(self, run: Run, record: FoldRecord, earlier: list[FoldItems]) -> None:
         self._run, self.record = run, record
-        rows, cohort = record.test.rows, run.cohort
-        right = predicted_classes(record.test.probabilities) == cohort.labels[rows]
-        by_patient = run.config.cv.group_by == "patient"
-        self.counts = FoldCounts.of_hits(right, cohort.samples.person[rows] if by_patient else None)
-        self._so_far = [*earlier, self.counts]
+        self._priors = training_priors(run, record.fold)
+        self.tested, self.validated = (
+            Predictions.of(run.cohort, scores.rows, scores.probabilities, self._priors)
+            for scores in (record.test, record.validation)
+        )
+        tested, by_patient = self.tested, run.config.cv.group_by == "patient"
+        patients = tested.person if by_patient else None
+        self.items = FoldItems(tested.labels, tested.probabilities, tested.called, patients)
+        self._so_far = [*earlier, self.items]
+
+    @cached_property
+    def undrawn(self) -> list[Predictions]:
+        return _undrawn(self._run, [self.record], self.record.fold, self._priors)
 
     @cached_property
     def estimate(self) -> Estimate:
-        return self._run.config.stop_rule.decide(self._so_far)
+        return self._run.stop_rule.decide(self._so_far)
 
     @cached_property
     def result(self) -> FoldResult:
         assert self.record.fold is not None
+        rule, counts = self._run.stop_rule, self.items.counts
         ranges = {
             method: Range(
                 lower=each.lower, upper=each.upper, midpoint=each.midpoint, stop=each.stop
             )
-            for method, each in self._run.config.stop_rule.compare(self._so_far).items()
+            for method, each in rule.compare(self._so_far).items()
         }
+        own = METRICS[rule.metric].value(pooled_cases([self.items]))
         return FoldResult(
             fold=self.record.fold,
-            correct=self.counts.correct,
-            total=self.counts.total,
-            accuracy=self.counts.accuracy,
-            running_mean=float(np.mean([counts.accuracy for counts in self._so_far])),
+            correct=counts.correct,
+            total=counts.total,
+            accuracy=counts.accuracy,
+            score=None if np.isnan(own) else own,
+            running_mean=None if np.isnan(self.estimate.mean) else self.estimate.mean,
             ranges=ranges,
-            patients=self.counts.patients,
+            patients=counts.patients,
             **self.record.training.model_dump(exclude={"versions"}),
         )
 
     @cached_property
     def figures(self) -> FoldFigures:
-        tested = LabelledPredictions.pooled(self._run.cohort, [self.record.test])
-        return FoldFigures(
-            **dict(tested.by_sample(self._run.config.split_seed)), fold=self.result.fold
-        )
+        figures = self.tested.figures(self._run.config.split_seed)
+        return FoldFigures(**dict(figures), fold=self.result.fold)
 
 
 class Ledger:
@@ -100,24 +111,44 @@ class Ledger:
         refit = self.run.record(refit_task(self.records))
         return [refit] if refit else []
 
-    def tested(self) -> LabelledPredictions:
-        return LabelledPredictions.pooled(self.run.cohort, [each.test for each in self.records])
+    def tested(self) -> Predictions:
+        return Predictions.pooled([fold.tested for fold in self.folds])
 
-    def validated(self) -> LabelledPredictions:
-        scores = [each.validation for each in self.records]
-        return LabelledPredictions.pooled(self.run.cohort, scores)
-
-    def held_out(self) -> LabelledPredictions | None:
-        """By the final model, if there is one and a holdout."""
-        scores = [member.holdout for member in self.final_model()]
-        if not scores or not len(scores[0].rows):
-            return None
-        mean = np.mean([each.probabilities for each in scores], axis=0)
-        return LabelledPredictions(self.run.cohort, scores[0].rows, mean)
+    def held_out(self) -> list[Predictions]:
+        """By the final model, if there is one and a holdout: the drawn samples, then the others."""
+        members, priors = self.final_model(), training_priors(self.run, None)
+        if not members or not len(rows := members[0].holdout.rows):
+            return []
+        mean = np.mean([member.holdout.probabilities for member in members], axis=0)
+        drawn = Predictions.of(self.run.cohort, rows, mean, priors)
+        return [drawn, *_undrawn(self.run, members, HOLDOUT, priors)]
 
     def untested_rows(self) -> np.ndarray:
         unfinished = self.run.cohort.split.fold_order[len(self.folds) :]
         return np.flatnonzero(np.isin(self.run.cohort.split.parts, unfinished))
 
     def _add(self, record: FoldRecord) -> None:
-        self.folds.append(FinishedFold(self.run, record, [fold.counts for fold in self.folds]))
+        self.folds.append(FinishedFold(self.run, record, [fold.items for fold in self.folds]))
+
+
+def training_priors(run: Run, fold: int | None) -> np.ndarray:
+    """The classes' shares that a fold's loss evened out; for None, those of the final model."""
+    classes = len(run.cohort.classes)
+    labels = run.cohort.labels[run.cohort.split.roles(fold).training]
+    counts = np.bincount(labels, minlength=classes).clip(min=1)
+    return counts / counts.sum() if run.config.train.balance_classes else np.ones(classes) / classes
+
+
+def _undrawn(
+    run: Run, records: list[FoldRecord], part: int | None, priors: np.ndarray
+) -> list[Predictions]:
+    """A part's undrawn samples, by the mean of these fits. Nothing unless all have scored them."""
+    if not (cohort := run.cohort.undrawn):
+        return []
+    rows = np.flatnonzero(cohort.split.parts == part)
+    digests = cohort.samples[rows].digests(cohort.slices)
+    places = [pd.Index(each.undrawn.digests, object).get_indexer(digests) for each in records]
+    if not len(rows) or np.min(places) < 0:
+        return []
+    scores = [each.undrawn.probabilities[own] for each, own in zip(records, places, strict=True)]
+    return [Predictions.of(cohort, rows, np.mean(scores, axis=0), priors)]

@@ -1,77 +1,83 @@
 """Samples with a model's probabilities: the input of every metric, table and curve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from gepoc.data.cohort.cohort import Cohort
+from gepoc.data.cohort.cohort import Cohort, SplitCohort
+from gepoc.data.cohort.columns import ColumnTable
+from gepoc.data.cohort.split import HOLDOUT
 from gepoc.metrics.bootstrap import measure
 from gepoc.metrics.figures import Figures
 from gepoc.metrics.metric import predicted_classes
-from gepoc.metrics.patients import by_patient, describe_aggregation
-from gepoc.store.fold_record import Scores
-from gepoc.store.results import PatientFigures, SetFigures
-from gepoc.store.run import Run
 
 
 @dataclass(frozen=True, eq=False)
-class LabelledPredictions:
-    cohort: Cohort
-    rows: np.ndarray  # of its samples
+class Predictions(ColumnTable):
+    """Of samples, or of patients."""
+
+    labels: np.ndarray
     probabilities: np.ndarray
+    called: np.ndarray
+    person: np.ndarray
+    # The patient's part. Nothing that is fitted on a part is applied to it.
+    part: np.ndarray
+    rows: np.ndarray  # of the cohort's samples; of no meaning for a patient
 
     @classmethod
-    def pooled(cls, cohort: Cohort, scores: Sequence[Scores]) -> Self:
-        rows = np.concatenate([part.rows for part in scores])
-        return cls(cohort, rows, np.concatenate([part.probabilities for part in scores]))
+    def of(cls, cohort: Cohort, rows: np.ndarray, output: np.ndarray, priors: np.ndarray) -> Self:
+        """From a network's probabilities, which are those of a cohort with classes of one size."""
+        person, part = cohort.samples.person, np.full(len(cohort.samples), HOLDOUT)
+        if isinstance(cohort, SplitCohort):  # split by slice, a patient is in several
+            part = pd.Series(cohort.split.parts).groupby(person).transform("first").to_numpy()
+        probabilities, called = at_priors(output, priors), predicted_classes(output)
+        return cls(cohort.labels[rows], probabilities, called, person[rows], part[rows], rows)
 
-    @property
-    def labels(self) -> np.ndarray:
-        return self.cohort.labels[self.rows]
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
-    def by_sample(self, seed: int) -> Figures:
-        people = self.cohort.samples[self.rows].person_numbers()
-        return measure(self.labels, self.probabilities, people, seed)
+    def against_rest(self, positives: np.ndarray | list[int]) -> Self:
+        """As two classes: these, and the others."""
+        labels, called = (1 * np.isin(each, positives) for each in (self.labels, self.called))
+        score = self.probabilities[:, positives].sum(1)
+        return replace(self, labels=labels, called=called, probabilities=np.c_[1 - score, score])
 
-    def figures(self, run: Run) -> SetFigures:
-        """By sample, and by patient where the patients are known."""
-        samples, seed, patient_level = self.cohort.samples[self.rows], run.config.split_seed, None
-        if samples.has_patient.all():
-            score = patient_score(run)
-            labels, scores = by_patient(
-                self.labels, self.probabilities, samples.person_numbers(), score
-            )
-            patient_level = PatientFigures(
-                **dict(measure(labels, scores, np.arange(len(labels)), seed)),
-                aggregation=describe_aggregation(len(self.cohort.classes), score),
-            )
-        return SetFigures(**dict(self.by_sample(seed)), patient_level=patient_level)
+    def figures(self, seed: int) -> Figures:
+        return measure(self.labels, self.probabilities, self.person, seed, self.called)
 
-    def table(self, columns: Sequence[str]) -> pd.DataFrame:
-        described = self.cohort.table().iloc[self.rows]
-        return scores_table(described, columns, self.cohort.classes, self.probabilities)
+    def table(self, cohort: Cohort, columns: Sequence[str]) -> pd.DataFrame:
+        described = cohort.table().iloc[self.rows]
+        return scores_table(described, columns, cohort.classes, self.probabilities, self.called)
 
 
-def patient_score(run: Run) -> str:
-    """Where a finding shows on only some of a patient's slices, their mean would hide it."""
-    if run.config.report.patient_score != "auto":
-        return run.config.report.patient_score
-    return "max" if run.cohort.has_mixed_patients and len(run.cohort.classes) == 2 else "mean"
+def at_priors(output: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    """Bayes' rule, which undoes the weights of the classes in the loss."""
+    if not np.ptp(priors):
+        return output
+    return output * priors / (output @ priors)[:, None]
 
 
 def scores_table(
-    samples: pd.DataFrame, columns: Sequence[str], classes: Sequence[str], probabilities: np.ndarray
+    samples: pd.DataFrame,
+    columns: Sequence[str],
+    classes: Sequence[str],
+    probabilities: np.ndarray,
+    called: np.ndarray,
 ) -> pd.DataFrame:
     """The samples' `columns`, then the prediction, the probabilities and the frame."""
     samples = samples.reset_index(drop=True)
-    scores = prediction_columns(classes, probabilities)
+    scores = prediction_columns(classes, probabilities, called)
     return pd.concat([samples[list(columns)], scores, samples["frame"]], axis=1)
 
 
-def prediction_columns(classes: Sequence[str], probabilities: np.ndarray) -> pd.DataFrame:
+def prediction_columns(
+    classes: Sequence[str], probabilities: np.ndarray, called: np.ndarray
+) -> pd.DataFrame:
     table = pd.DataFrame(probabilities, columns=[f"probability_{name}" for name in classes])
-    table.insert(0, "prediction", np.array(classes)[predicted_classes(probabilities)])
+    table.insert(0, "prediction", np.array(classes, object)[called])
     return table

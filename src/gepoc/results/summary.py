@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from gepoc.metrics.confusion import ACCURACY
 from gepoc.results.ledger import Ledger
 from gepoc.store.fold_record import FoldRecord
 from gepoc.store.results import (
@@ -20,11 +19,12 @@ from gepoc.store.run import Run
 
 def summarise(ledger: Ledger) -> Summary:
     run, final_model = ledger.run, ledger.final_model()
-    config, classes = run.config, run.cohort.classes
+    config, classes, rule = run.config, run.cohort.classes, run.stop_rule
     untested = run.cohort.samples[ledger.untested_rows()]
     return Summary(
         finished=bool(final_model),
         stopped_early=ledger.stopped_early,
+        metric=rule.metric,
         estimate=_headline(ledger),
         planned_folds=config.cv.folds,
         group_by=config.cv.group_by,
@@ -35,7 +35,14 @@ def summarise(ledger: Ledger) -> Summary:
         classes=list(classes),
         positive=classes[1] if len(classes) == 2 else None,
         warnings=[*run.cohort.remarks.warnings, *run_warnings(run)],
-        stopping=Stopping(**dict(config.stopping), methods=_first_stops(ledger)),
+        stopping=Stopping(
+            method=rule.method,
+            max_width=rule.width_limit or None,
+            confidence=rule.confidence,
+            target=rule.target,
+            methods=_first_stops(ledger),
+            note=rule.stand_in_note(),
+        ),
         folds=[fold.result for fold in ledger.folds],
         untested=Untested(slices=len(untested), patients=untested.patient_count),
         final_model=FinalModel(
@@ -64,11 +71,11 @@ def run_warnings(run: Run) -> list[str]:
 
 
 def _headline(ledger: Ledger) -> Headline | None:
-    if not ledger.folds:
+    if not ledger.folds or np.isnan(ledger.folds[-1].estimate.mean):
         return None
     last = ledger.folds[-1].estimate
     return Headline(
-        metric=ACCURACY.name,
+        metric=last.metric,
         mean=last.mean,
         lower=last.lower,
         upper=last.upper,
@@ -83,8 +90,8 @@ def _first_stops(ledger: Ledger) -> dict[str, FirstStop]:
         return stops.index(True) + 1 if any(stops) else None
 
     return {
-        rule.method: FirstStop(max_width=rule.width_limit, stops_after=first_stop(rule.method))
-        for rule in ledger.run.config.stop_rule.with_others()
+        rule.deciding: FirstStop(max_width=rule.width_limit, stops_after=first_stop(rule.deciding))
+        for rule in ledger.run.stop_rule.with_others()
     }
 
 

@@ -1,7 +1,7 @@
 """What one fit leaves behind. Everything after training is a function of these records."""
 
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -25,6 +25,17 @@ class Scores:
 
     rows: np.ndarray
     probabilities: np.ndarray
+
+
+@dataclass(frozen=True)
+class UndrawnScores:
+    """Those of a fold's test and held-out patients' undrawn samples.
+
+    By their pixels' digests, since those samples are no part of a run's identity.
+    """
+
+    digests: np.ndarray = field(default_factory=lambda: np.empty(0, str))
+    probabilities: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -56,11 +67,12 @@ class FoldRecord:
     validation: Scores
     holdout: Scores
     mistakes: Mistakes
+    undrawn: UndrawnScores
 
     def save(self) -> None:
         arrays = {
             f"{group}.{name}": array
-            for group in ("test", "validation", "holdout", "mistakes")
+            for group in ("test", "validation", "holdout", "mistakes", "undrawn")
             for name, array in vars(getattr(self, group)).items()
         }
         with atomic(self.folder / ARRAYS) as scratch, scratch.open("wb") as file:
@@ -80,5 +92,8 @@ class FoldRecord:
         except (ValueError, EOFError, zipfile.BadZipFile):
             raise GepocError(f"{folder} is damaged. Delete it, and train again") from None
         mistakes = Mistakes(**groups.pop("mistakes"))
+        undrawn = UndrawnScores(**groups.pop("undrawn", {}))  # format 1 has none
         scores = {group: Scores(**arrays) for group, arrays in groups.items()}
-        return cls(folder, stored.fold, stored.training, mistakes=mistakes, **scores)
+        return cls(
+            folder, stored.fold, stored.training, mistakes=mistakes, undrawn=undrawn, **scores
+        )

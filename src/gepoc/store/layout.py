@@ -12,6 +12,8 @@ SPLITS = "splits.csv"
 RESULTS = "results.json"
 PREDICTIONS = "predictions.csv"
 TEST_PREDICTIONS = "test_predictions.csv"
+VALIDATION_PREDICTIONS = "validation_predictions.csv"
+PATIENT_PREDICTIONS = "patient_predictions.csv"
 UNTESTED = "untested.csv"
 CASE_KEY = "cases.csv"
 REPORT = "report.html"
@@ -25,6 +27,7 @@ STUDY = "sweep.json"  # in a folder of several runs
 LOCK = ".lock"
 RESERVED = (
     *(CONFIG, LOG, SPLITS, RESULTS, PREDICTIONS, TEST_PREDICTIONS, UNTESTED, CASE_KEY),
+    *(VALIDATION_PREDICTIONS, PATIENT_PREDICTIONS),
     *(DECISIONS, REPORT, FIGURES, FROZEN_WEIGHTS, FOLDS, WORK, EXTERNAL),
 )
 

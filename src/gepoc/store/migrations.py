@@ -54,6 +54,9 @@ def _manifest_to_2(manifest: Json) -> None:
 
 
 def _results_to_2(results: Json) -> None:
+    results["metric"] = "accuracy"
+    for fold in results.get("folds", []):
+        fold["score"] = fold.get("accuracy")
     if results.get("estimate"):
         results["estimate"]["metric"] = "accuracy"
 

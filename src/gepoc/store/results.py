@@ -1,8 +1,8 @@
 """results.json and an external test's file. They name no patient, UID or path. Quick to import."""
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
-from gepoc.metrics.figures import Figures
+from gepoc.metrics.figures import Calibration, Figures
 from gepoc.models.starting_weights import StartingWeights
 from gepoc.store.document import Document, Stored
 
@@ -22,19 +22,25 @@ class Range(Stored):
     midpoint: float
     stop: bool
 
+    @property
+    def is_open(self) -> bool:
+        return (self.lower, self.upper) == (0, 1)
+
 
 class FoldResult(Training):
     fold: int
     correct: int
     total: int
     accuracy: float
-    running_mean: float
+    # Of the run's metric: this fold's, and that of the folds so far. None while a class is missing.
+    score: float | None
+    running_mean: float | None
     ranges: dict[str, Range]  # by method, after this fold
     patients: tuple[tuple[int, int], ...] | None
 
 
 class Headline(Stored):
-    """The mean of the finished folds, and the range of the method that decides."""
+    """The metric of the finished folds, and the range of the method that decides."""
 
     metric: str
     mean: float
@@ -55,6 +61,7 @@ class Stopping(Stored):
     confidence: float
     target: float | None
     methods: dict[str, FirstStop]
+    note: str | None = None  # if another method stands in
 
 
 class Untested(Stored):
@@ -77,6 +84,7 @@ class Summary(Stored):
 
     finished: bool
     stopped_early: bool
+    metric: str
     estimate: Headline | None
     planned_folds: int
     group_by: str
@@ -102,14 +110,38 @@ class FoldFigures(Figures):
 
 class PatientFigures(Figures):
     aggregation: str
+    any_finding: Figures | None = None  # against the background, if there are several findings
 
 
 class SetFigures(Figures):
-    patient_level: PatientFigures | None  # None where patients are unknown
+    patient_level: PatientFigures | None
+    patients_withheld: str | None = None  # why there is no `patient_level`
+    calibration: Calibration | None = None  # of two classes, once the run has ended
+
+
+class ClassFigures(Figures):
+    """One class against the rest."""
+
+    calibration: Calibration
 
 
 class CrossValidatedFigures(SetFigures):
     per_fold: list[FoldFigures]
+    per_class: dict[str, ClassFigures] = Field(default_factory=dict)
+    subgroups: dict[str, dict[str, Figures]] = Field(default_factory=dict)  # by trait and group
+
+
+class DecisionRule(Stored):
+    """How the final model's probabilities become classes. Thresholds are on all findings' sum."""
+
+    # The classes' shares that the probabilities fit. With no threshold, the prediction is the
+    # class whose probability is the largest multiple of its prior.
+    priors: list[float]
+    background: int | None  # the class that any finding outranks
+    threshold: float | None
+    patient_score: str
+    patient_threshold: float | None
+    most_slices: int | None  # of one patient, among those that it was fitted on
 
 
 class ExternalTest(SetFigures, Document):
@@ -118,6 +150,7 @@ class ExternalTest(SetFigures, Document):
 
     members: list[str]
     patient_score: str
+    decision: DecisionRule | None = None
     images: str  # their fingerprint
     warnings: list[str]
 
@@ -133,3 +166,5 @@ class Results(Summary, Document):
     validation: SetFigures | None
     test: SetFigures | None
     external: dict[str, ExternalFigures]
+    decision: DecisionRule | None = None
+    cautions: list[str] = Field(default_factory=list)  # what the figures themselves warn of

@@ -15,6 +15,7 @@ from gepoc.errors import GepocError
 from gepoc.io.files import write_text
 from gepoc.io.tables import write_csv
 from gepoc.models.starting_weights import StartingWeights
+from gepoc.stopping.rule import StopRule
 from gepoc.store import layout
 from gepoc.store.fold_record import ARRAYS, RECORD, WEIGHTS, FoldRecord
 from gepoc.store.identity import Identity
@@ -57,6 +58,10 @@ class Run:
     @property
     def is_synthetic(self) -> bool:
         return self.config.data.root is None
+
+    @cached_property
+    def stop_rule(self) -> StopRule:
+        return self.config.stop_rule(self.cohort.labels)
 
     @cached_property
     def tasks(self) -> list[Task]:

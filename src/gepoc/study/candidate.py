@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gepoc.models.network import Network
 from gepoc.results.compute import write_results
+from gepoc.results.decider import check_operating_point
 from gepoc.results.ledger import Ledger
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
@@ -14,6 +15,7 @@ class Candidate:
 
     def __init__(self, run: Run, network: Network) -> None:
         """`network` holds the starting weights."""
+        check_operating_point(run)
         self.run, self.network, self.ledger = run, network, Ledger(run)
         self.results = write_results(self.ledger)
 

@@ -17,6 +17,7 @@ from gepoc.store.fold_record import (
     FoldRecord,
     Mistakes,
     Scores,
+    UndrawnScores,
     VersionedTraining,
 )
 from gepoc.store.run import Run
@@ -41,14 +42,11 @@ class FoldRunner:
         prepare_process(config.compute, device)
         self._run = run
         self._images = load_inputs(run.cohort, config.cache_dir)
-        from_features = bool(network.frozen_stages) and not config.train.augment
+        self._from_features = bool(network.frozen_stages) and not config.train.augment
         self._trainer = Trainer(
-            network, config.train, config.compute, device, from_features=from_features
+            network, config.train, config.compute, device, from_features=self._from_features
         )
-        rows = self._images
-        if from_features:
-            rows = frozen_features(network, rows, device, config.cache_dir)
-        self._batches = ArrayBatches(Inputs(rows, device), run.cohort.labels, config.train)
+        self._batches = self._served(self._images, run.cohort.labels)
         self._precision = str(self._trainer.precision).removeprefix("torch.")
         log.info("Training on the %s in %s", device_name(device), self._precision)
 
@@ -74,7 +72,7 @@ class FoldRunner:
             Scores(rows, to_probabilities(trainer.logits(self._batches, rows)))
             for rows in (roles.test, roles.validation, roles.holdout)
         )
-        mistakes = self._mistakes(test)
+        mistakes, undrawn = self._mistakes(test), self._score_undrawn(task)
         save_snapshot(folder / WEIGHTS, snapshot(trainer.weights))
         training = VersionedTraining(
             history=progress.history,
@@ -85,7 +83,27 @@ class FoldRunner:
             threads=torch.get_num_threads(),
             versions=versions(),
         )
-        FoldRecord(folder, task.fold, training, test, validation, holdout, mistakes).save()
+        FoldRecord(folder, task.fold, training, test, validation, holdout, mistakes, undrawn).save()
+
+    def _served(self, images: np.ndarray, labels: np.ndarray) -> ArrayBatches:
+        config, network, device = self._run.config, self._trainer.network, self._trainer.device
+        if self._from_features:
+            images = frozen_features(network, images, device, config.cache_dir)
+        return ArrayBatches(Inputs(images, device), labels, config.train)
+
+    def _score_undrawn(self, task: Task) -> UndrawnScores:
+        """The rest of the tested patients' slices. Only those are loaded, and only for now."""
+        if not (undrawn := self._run.cohort.undrawn):
+            return UndrawnScores()
+        roles = undrawn.split.roles(task.fold)
+        if not len(rows := np.union1d(roles.test, roles.holdout)):
+            return UndrawnScores()
+        theirs = undrawn.subset(rows)
+        batches = self._served(load_inputs(theirs, self._run.config.cache_dir), theirs.labels)
+        return UndrawnScores(
+            theirs.samples.digests(theirs.slices).astype(str),
+            to_probabilities(self._trainer.logits(batches, np.arange(len(rows)))),
+        )
 
     def _mistakes(self, test: Scores) -> Mistakes:
         """Kept with the fold, so that a report needs neither the data nor the weights."""

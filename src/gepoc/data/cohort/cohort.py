@@ -37,11 +37,6 @@ class Cohort:
         """For each sample, whether a file of it declares text in its pixels."""
         return self.samples.any_slice(self.slices.burned_in)
 
-    @cached_property
-    def has_mixed_patients(self) -> bool:
-        """Whether anyone has samples of several classes."""
-        return bool(pd.Series(self.labels).groupby(self.samples.person).nunique().max() > 1)
-
     def table(self) -> pd.DataFrame:
         """The samples as users see them: frames count from 1, and an unknown patient is blank."""
         return self._table.copy()

@@ -1,0 +1,33 @@
+"""Which class stands for slices that show nothing, and so yields to any finding."""
+
+import pandas as pd
+
+from gepoc.data.cohort.cohort import SplitCohort
+from gepoc.data.labels.classes import class_key, names_an_absence
+
+# Of the patients with several labels, nearly all have the background among them.
+NEARLY_ALL = 0.9
+
+
+def background_class(cohort: SplitCohort, outside_range: str | None) -> int | None:
+    """The negative of two classes. Of more, the one that its name or its spread makes evident."""
+    classes = cohort.classes
+    if len(classes) == 2:
+        return 0
+    held = classes_by_patient(cohort)
+    mixed = held[held.sum(axis=1) > 1]
+    for candidates in (
+        [name for name in classes if outside_range and class_key(name) == class_key(outside_range)],
+        [name for name in classes if names_an_absence(name)],
+        [name for name in held if mixed[name].mean() >= NEARLY_ALL],
+    ):
+        if len(candidates) == 1:
+            return classes.index(candidates[0])
+    return None
+
+
+def classes_by_patient(cohort: SplitCohort) -> pd.DataFrame:
+    """Patients x classes: whether the patient has a slice of it, drawn or not."""
+    sets = [each.samples for each in (cohort, cohort.undrawn) if each]
+    pairs = pd.concat(pd.DataFrame({"person": s.person, "label": s.label}) for s in sets)
+    return pairs.value_counts().unstack(fill_value=0) > 0
