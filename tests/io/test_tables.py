@@ -1,4 +1,6 @@
 import csv
+import tracemalloc
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -56,6 +58,7 @@ def test_rows_keep_the_numbers_that_a_spreadsheet_shows(tmp_path):
         ("id,class\n1,a\n", "no column named label. Its header reads: id, class"),
         ("id,label,Label\n1,a,b\n", "more than one column named label"),
         ("id,label\n1,a\n2,b,c\n", "row 3: more cells"),
+        ("id,label\n1,#REF!\n#NAME?,b\n", r"(?s)B2 \(row 2, label\): #REF!.*A3 .*#NAME"),
         ('id,label\n1,"a\n2,b\n', "row 2: check the quotes"),
     ],
 )
@@ -83,6 +86,72 @@ def test_workbook(tmp_path):
     path.write_text(CLEAN)
     with pytest.raises(GepocError, match="not a readable workbook"):
         read_table(path)
+
+
+@pytest.fixture
+def sheet():
+    sheet = openpyxl.Workbook().active
+    for line in CLEAN.splitlines():
+        sheet.append(line.split(","))
+    return sheet
+
+
+def read_sheet(sheet, replacements=(), **options):
+    """`replacements` in the XML give what only other programs write."""
+    sheet.parent.save("plain.xlsx")
+    with zipfile.ZipFile("plain.xlsx") as plain, zipfile.ZipFile("table.xlsx", "w") as edited:
+        for name in plain.namelist():
+            content = plain.read(name).replace(b"<v />", b"<v></v>").replace(b"<v/>", b"<v></v>")
+            for old, new in replacements:
+                content = content.replace(old, new)
+            edited.writestr(name, content)
+    return read_table("table.xlsx", ["id", "label"], **options).to_dict("list")
+
+
+@pytest.mark.parametrize("last", ["Z1048576", "XFD1048576"])
+def test_a_formatted_cell_at_the_end_of_a_sheet_costs_nothing(sheet, last):
+    sheet[last].fill = openpyxl.styles.PatternFill("solid", "FFFF00")
+    whole_column = b'</sheetData><mergeCells><mergeCell ref="D1:F1048576"/></mergeCells>'
+    tracemalloc.start()
+    table = read_sheet(sheet, [(b"</sheetData>", whole_column)])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert table == EXPECTED
+    assert peak < 5e6
+
+
+def test_merged_cells_take_their_value(sheet):
+    sheet.insert_rows(1)
+    sheet["A1"] = "Label"
+    sheet.merge_cells("A1:B1")
+    sheet.merge_cells("B3:B4")
+    assert read_sheet(sheet) == EXPECTED | {"label": ["a", "a", "c"]}
+
+
+def test_a_formula_needs_a_stored_result_where_it_is_read(sheet):
+    sheet["C1"], sheet["C2"] = "notes", "#DIV/0!"
+    assert read_sheet(sheet)["label"] == EXPECTED["label"]
+    with pytest.raises(GepocError, match=r"C2 .*#DIV/0!"):
+        read_sheet(sheet, optional=["Notes"])
+
+    sheet["B3"] = "=1+1"
+    assert read_sheet(sheet, [(b"<v></v>", b"<v>2</v>")])["label"] == ["a", "2", "c"]
+    assert read_sheet(sheet, [(b'r="B3"', b'r="B3" t="str"')])["label"] == ["a", "", "c"]
+    for stand_in in (b"<v></v>", b"<v>0</v>"):
+        with pytest.raises(GepocError, match=r"B3 .*no stored result"):
+            read_sheet(sheet, [(b"<v></v>", stand_in)])
+
+
+def test_hidden_sheets_are_no_rivals_and_hidden_rows_are_mentioned(sheet):
+    old = sheet.parent.copy_worksheet(sheet)
+    old["B2"], old.sheet_state = "outdated", "hidden"
+    sheet.row_dimensions[3].hidden = True
+    warnings = []
+    assert read_sheet(sheet, warn=warnings.append) == EXPECTED
+    assert "1 row(s) of the table are hidden or filtered, from row 3" in warnings[0]
+    sheet["B1"] = "truth"
+    with pytest.raises(GepocError, match="only the hidden sheet Sheet Copy"):
+        read_sheet(sheet)
 
 
 def test_formulas_are_escaped_and_numbers_are_not(tmp_path):

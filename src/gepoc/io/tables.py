@@ -2,11 +2,11 @@
 
 import csv
 import io
+import logging
 import re
 import unicodedata
-import warnings
-import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,9 @@ import pandas as pd
 from gepoc.errors import GepocError
 from gepoc.io.files import atomic
 
-Rows = list[list[str]]
+log = logging.getLogger(__name__)
+
+Rows = dict[int, list[str]]  # those that hold anything, by the number that a spreadsheet shows
 Required = Sequence[str | tuple[str, ...]]
 
 SEPARATORS = ",;\t|"
@@ -24,6 +26,10 @@ HEADER_SEARCH_ROWS = 30
 # A spreadsheet runs such a cell. Leading apostrophes match too, so that escaping is reversible.
 FORMULA = re.compile(r"'*\s*[=+\-@]")
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+NO_RESULT = "a formula with no stored result"
+# What a spreadsheet shows, and saves as CSV, for a formula that fails. #N/A is a missing value.
+FAILED = re.compile(rf"#(?!N/A$)[A-Z][A-Z/0_]+[!?]|#{{3,}}|Err:\d{{3}}|{NO_RESULT}")
+MOST_CELLS_NAMED = 20
 
 
 def column_key(name: str) -> str:
@@ -35,12 +41,18 @@ def find_column(columns: Iterable[str], name: str) -> str | None:
     return next((column for column in columns if column_key(column) == column_key(name)), None)
 
 
-def read_table(path: Path | str, required: Required = ()) -> pd.DataFrame:
+def read_table(
+    path: Path | str,
+    required: Required = (),
+    optional: Iterable[str] = (),
+    warn: Callable[[str], None] = log.warning,
+) -> pd.DataFrame:
     """Read a CSV, TSV or .xlsx file as trimmed text, indexed by the file's row numbers.
 
     The header is the first row with every `required` column; a tuple stands for any one of its
     names. Columns that are required by a single name get that spelling, the others lower case.
-    Empty rows and unnamed columns are dropped.
+    Empty rows and unnamed columns are dropped. A failed formula is an error in the `required` and
+    `optional` columns, which are those that the caller reads.
     """
     path = Path(path)
     if not path.is_file():
@@ -48,16 +60,16 @@ def read_table(path: Path | str, required: Required = ()) -> pd.DataFrame:
     if path.suffix.lower() in {".xls", ".ods", ".numbers"}:
         raise GepocError(f"{path}: {path.suffix} files are not read. Save it as .xlsx or CSV.")
     if path.suffix.lower() in {".xlsx", ".xlsm"}:
-        rows = _table_sheet(path, required)
+        rows, hidden = _table_sheet(path, required)
     else:
-        rows = _delimited_rows(path, required)
+        rows, hidden = _delimited_rows(path, required), set()
 
     start = _header_position(rows, required)
     if start is None:
         raise _no_header(path, rows, required)
     header = rows[start]
     _check_names(path, header)
-    body = {number: row for number, row in enumerate(rows[start + 1 :], start + 2) if any(row)}
+    body = {number: row for number, row in rows.items() if number > start}
     if not body:
         raise GepocError(f"{path} has a header but no rows.")
     width = max(position for position, name in enumerate(header) if name) + 1
@@ -67,6 +79,13 @@ def read_table(path: Path | str, required: Required = ()) -> pd.DataFrame:
                 f"{path}, row {number}: more cells than the header has names. "
                 "Name every column, and quote values that contain the separator."
             )
+    names = [name for each in required for name in ([each] if isinstance(each, str) else each)]
+    _check_formulas(path, header, body, set(map(column_key, [*names, *optional])))
+    if hidden := hidden & body.keys():
+        warn(
+            f"{len(hidden):,} row(s) of the table are hidden or filtered, from row {min(hidden)} "
+            "on. They are read like the others; delete those that should not count."
+        )
 
     spellings = {column_key(name): name for name in required if isinstance(name, str)}
     columns = {
@@ -111,15 +130,14 @@ def _delimited_rows(path: Path, required: Required) -> Rows:
         raise GepocError(f'{path}: the encoding is not UTF-8. Save it as "CSV UTF-8" or .xlsx.')
 
     def header_fit(separator: str) -> tuple[bool, int]:
-        top = [
-            [cell.strip('" ') for cell in line.split(separator)]
-            for line in text.split("\n", HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
-        ]
+        lines = islice(filter(str.strip, io.StringIO(text)), HEADER_SEARCH_ROWS)
+        top = dict(enumerate([c.strip('" \n') for c in line.split(separator)] for line in lines))
         start = _header_position(top, required)
-        return start is not None, max(map(_filled, top)) if start is None else _filled(top[start])
+        widest = max(map(_filled, top.values()), default=0)
+        return (False, widest) if start is None else (True, _filled(top[start]))
 
     separator = max(SEPARATORS, key=header_fit)
-    rows: Rows = []
+    rows: list[list[str]] = []
     try:
         # Strict, because an unclosed quote would otherwise swallow the rows after it.
         reader = csv.reader(
@@ -129,38 +147,58 @@ def _delimited_rows(path: Path, required: Required) -> Rows:
             rows.append([_clean(cell) for cell in row])
     except csv.Error as error:
         raise GepocError(f"{path}, row {len(rows) + 1}: check the quotes ({error}).") from None
-    return rows
+    return {number: row for number, row in enumerate(rows, 1) if any(row)}
 
 
-def _table_sheet(path: Path, required: Required) -> Rows:
-    import openpyxl
+def _table_sheet(path: Path, required: Required) -> tuple[Rows, set[int]]:
+    """Its rows, and the numbers of the hidden ones."""
+    from gepoc.io.workbooks import read_sheets
 
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-            workbook = openpyxl.load_workbook(path, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError):
+    sheets = read_sheets(path)
+    rows = {sheet.name: _cleaned(sheet.rows) for sheet in sheets}
+    fitting = [each for each in sheets if _header_position(rows[each.name], required) is not None]
+    shown = [sheet for sheet in fitting if not sheet.is_hidden]
+    if len(shown) > 1:
+        names = ", ".join(sheet.name for sheet in shown)
         raise GepocError(
-            f"{path} is not a readable workbook. Save it again as .xlsx, with no password."
-        ) from None
-    sheets = {
-        sheet.title: [[_cell_text(cell) for cell in row] for row in sheet.iter_rows()]
-        for sheet in workbook.worksheets
-    }
-    fitting = [name for name in sheets if _header_position(sheets[name], required) is not None]
-    if len(fitting) > 1:
-        raise GepocError(
-            f"{path}: the table could be on any of the sheets {', '.join(fitting)}. Keep one."
+            f"{path}: the table could be on any of the sheets {names}. Hide or delete the others."
         )
-    return sheets[fitting[0]] if fitting else max(sheets.values(), key=len)
+    if fitting and not shown:
+        raise GepocError(
+            f"{path}: only the hidden sheet {fitting[0].name} has the columns that are needed. "
+            "Unhide it if it is the table, or else correct the header on the visible sheet."
+        )
+    sheet = shown[0] if shown else max(sheets, key=lambda s: (not s.is_hidden, len(s.rows)))
+    return rows[sheet.name], sheet.hidden_rows
 
 
-def _cell_text(cell: Any) -> str:
-    value = cell.value
-    if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
-        # Excel shows 7 as 007 under the format `000`.
-        digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0
-        return str(int(value)).zfill(digits)
-    return "" if value is None else _clean(str(value))
+def _cleaned(rows: dict[int, list[str | None]]) -> Rows:
+    texts = {
+        number: [NO_RESULT if cell is None else _clean(cell) for cell in row]
+        for number, row in rows.items()
+    }
+    return {number: row for number, row in texts.items() if any(row)}
+
+
+def _check_formulas(path: Path, header: list[str], body: Rows, used: set[str]) -> None:
+    columns = [position for position, name in enumerate(header) if column_key(name) in used]
+    failed = [
+        (position, number, row[position])
+        for number, row in body.items()
+        for position in columns
+        if position < len(row) and FAILED.fullmatch(row[position])
+    ]
+    if failed:
+        from openpyxl.utils import get_column_letter
+
+        lines = [
+            f"{get_column_letter(position + 1)}{number} (row {number}, {header[position]}): {text}"
+            for position, number, text in failed[:MOST_CELLS_NAMED]
+        ]
+        advice = "Open it in a spreadsheet, correct them and save it:"
+        raise GepocError(
+            "\n    ".join([f"{path}: {len(failed):,} cell(s) have no value. {advice}", *lines])
+        )
 
 
 def _filled(row: list[str]) -> int:
@@ -174,15 +212,17 @@ def _missing(row: list[str], required: Required) -> list[tuple[str, ...]]:
 
 
 def _header_position(rows: Rows, required: Required) -> int | None:
-    top = rows[:HEADER_SEARCH_ROWS]
+    top = dict(islice(rows.items(), HEADER_SEARCH_ROWS))
     # A title fills one cell, so it is no header where other rows are wider.
-    fewest = min(2, max(map(_filled, top), default=0)) or 1
-    fits = (_filled(row) >= fewest and not _missing(row, required) for row in top)
-    return next((position for position, fit in enumerate(fits) if fit), None)
+    fewest = min(2, max(map(_filled, top.values()), default=0)) or 1
+    fitting = (
+        n for n, row in top.items() if _filled(row) >= fewest and not _missing(row, required)
+    )
+    return next(fitting, None)
 
 
 def _no_header(path: Path, rows: Rows, required: Required) -> GepocError:
-    top = [row for row in rows[:HEADER_SEARCH_ROWS] if any(row)]
+    top = list(islice(rows.values(), HEADER_SEARCH_ROWS))
     if not top:
         return GepocError(f"{path} is empty.")
     closest = min(top, key=lambda row: (len(_missing(row, required)), _filled(row) < 2))
