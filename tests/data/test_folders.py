@@ -1,3 +1,4 @@
+import os
 import pickle
 import shutil
 
@@ -14,6 +15,7 @@ from gepoc.data.cohort.assembly import build_external, build_unlabelled
 from gepoc.data.cohort.summary import describe
 from gepoc.data.preprocessing import Preprocessing
 from tests.data.scans import (
+    AXIAL,
     CORONAL,
     SAGITTAL,
     build,
@@ -75,6 +77,68 @@ def test_other_objects_are_counted_and_cannot_be_labelled(root, reason):
     (root / "t.csv").write_text("path,label\nno,no\nyes,yes\nyes/other,yes\n")
     with pytest.raises(GepocError, match="row 4: yes/other is no usable slice"):
         build(root, "data.labels=t.csv")
+
+
+@pytest.mark.parametrize(
+    ("tags", "reason"),
+    [
+        ({"RescaleType": "mg/ml"}, "not in Hounsfield units"),
+        ({"RescaleType": "100ug/cm3"}, "not in Hounsfield units"),
+        ({"RescaleType": "HU_MOD"}, "not in Hounsfield units"),
+        ({"RescaleType": "US", "ImageType": ["DERIVED", "PRIMARY"]}, "not in Hounsfield units"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "MAT_SPECIFIC"]}, "not in Hounsfield units"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "SURVIEW"]}, "localizer"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "AXIAL", "CT_SOM5 TOP"]}, "localizer"),
+        ({"ImageType": ["DERIVED", "SECONDARY", "SUMMARY"]}, "dose screen"),
+        ({"SeriesDescription": "Topogram 0.6", "ImageOrientationPatient": CORONAL}, "localizer"),
+        ({"SeriesDescription": "Dose Report", "ImageOrientationPatient": None}, "dose screen"),
+        ({"SeriesDescription": "Abdomen after scout"}, None),
+        ({"RescaleType": "Houndsfield Unit"}, None),
+        ({"RescaleType": "US", "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"]}, None),
+        ({"RescaleType": "HU", "ImageType": ["DERIVED", "PRIMARY", "AXIAL", "VMI"]}, None),
+    ],
+)
+def test_only_slices_in_hounsfield_units_count_in_any_plane(root, tags, reason):
+    write_ct(root / "yes/other", **tags)
+    cohort = build(root, "data.plane=any")
+    assert [reason in each for each in cohort.remarks.left_out] == ([True] if reason else [])
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
+def test_an_archive_in_a_class_folder_may_hold_patients(root, kind):
+    (root / "yes/notes.xlsx").write_bytes(b"PK\x03\x04")
+    shutil.make_archive(root / "all", kind, root / "no")
+    assert len(listed(build(root))) == 12
+    shutil.make_archive(root / "yes/more", kind, root / "no")
+    with pytest.raises(GepocError, match=r"yes/more\.\S+: an archive, which may hold patients"):
+        build(root)
+
+
+def test_an_unread_volume_may_be_a_patient_unless_it_lies_with_slices(root):
+    (root / "yes/yes0/mask.nii.gz").write_bytes(b"\x1f\x8b")
+    assert len(listed(build(root))) == 12
+    (root / "yes/yes9.nrrd").write_bytes(b"NRRD0004")
+    with pytest.raises(GepocError, match=r"(?s)may be patients.*yes/yes9\.nrrd"):
+        build(root)
+
+
+def test_all_files_are_found_on_a_drive_without_inodes(root, monkeypatch):
+    def without_inode(path, real=os.stat, **options):
+        status = real(path, **options)
+        named = {name: getattr(status, name) for name in dir(status) if name.endswith("_ns")}
+        return os.stat_result((status[0], 0, *status[2:]), named)
+
+    (root / "yes/yes0/loop").symlink_to(root / "yes")
+    (root.parent / "cache").mkdir()
+    monkeypatch.setattr(os, "stat", without_inode)
+    cohort = build(root)
+    assert (len(listed(cohort)), cohort.remarks.left_out) == (12, {})
+
+
+def test_a_class_folder_whose_name_is_not_utf8_is_refused(root):
+    (root / "yes").rename(root / os.fsdecode(b"entz\xfcndet"))
+    with pytest.raises(GepocError, match=r"(?s)not UTF-8.*Rename.*entz"):
+        build(root)
 
 
 def test_clutter_is_counted(root):
@@ -207,6 +271,8 @@ def test_all_problems_come_at_once(tmp_path):
         ("Manufacturer", ["GE", "Siemens"], "vendor"),
         ("SliceThickness", [1, 5], "slice thickness"),
         ("ConvolutionKernel", ["B30f", "B70f"], "reconstruction kernel"),
+        ("PatientPosition", ["HFS", "FFP"], "patient's posture"),
+        ("ImageOrientationPatient", [AXIAL, [-1, 0, 0, 0, -1, 0]], "patient's posture"),
     ],
 )
 def test_a_shortcut_is_reported_only_if_it_goes_with_the_label(tmp_path, tag, values, name):

@@ -203,12 +203,15 @@ def test_every_transfer_syntax_gives_the_same_hu(tmp_path, syntax):
     )
 
 
+def test_12_bit_lossy_jpeg(tmp_path):
+    stream = imagecodecs.jpeg8_encode(noise("a"), level=100, bitspersample=12)
+    dataset = encapsulated(ct(noise("a"), BitsStored=12), uid.JPEGExtended12Bit, stream)
+    assert np.abs(read_ct(save(dataset, tmp_path / "a"))[0] - (noise("a") - 1024.0)).max() <= 2
+
+
 def test_a_missing_decoder_is_named(root):
-    if "pylibjpeg" in pydicom.pixels.get_decoder(uid.JPEGExtended12Bit).available_plugins:
-        pytest.skip("pylibjpeg-libjpeg is installed")
-    stream = imagecodecs.jpeg8_encode(noise("a"), bitspersample=12)
-    save(encapsulated(ct(noise("a"), BitsStored=12), uid.JPEGExtended12Bit, stream), root / "no/a")
-    with pytest.raises(GepocError, match=r"no/a: JPEG Extended.*pip install pylibjpeg-libjpeg"):
+    save(encapsulated(ct(noise("a")), uid.MPEG2MPML, b"film"), root / "no/a")
+    with pytest.raises(GepocError, match=r"no/a: no package decodes .* MPEG2"):
         build(root)
 
 
@@ -221,7 +224,7 @@ def test_16_bit_pictures_keep_their_range(tmp_path, name, mode):
 
 @pytest.mark.parametrize("encode", [imagecodecs.png_encode, imagecodecs.tiff_encode])
 def test_16_bit_colour_keeps_its_range(tmp_path, encode):
-    pixels = noise("a", (16, 16, 3))
+    pixels = noise("a", (16, 16, 3)) * 50
     (tmp_path / "a").write_bytes(encode(pixels))
     assert_array_equal(model_input(tmp_path / "a", [(0, 1)] * 3)[0], pixels.transpose(2, 0, 1))
     with pytest.raises(GepocError, match="a: in colour"):
@@ -232,6 +235,18 @@ def test_16_bit_colour_keeps_its_range(tmp_path, encode):
 def test_8_bit_pictures_span_the_same_range(tmp_path, name, mode):
     Image.new("L", (16, 16), 200).convert(mode).save(tmp_path / name)
     assert np.unique(model_input(tmp_path / name)).tolist() == [200 * 257]
+
+
+@pytest.mark.parametrize("tint", [(1, 0, 0), (0, 0, -1), (6, 0, -5)])
+def test_a_grey_picture_with_a_faint_tint_is_grey(tmp_path, tint):
+    grey = (noise("a") // 2 - 400).astype("u1")
+    tinted = (grey[..., None] + np.array(tint)).astype("u1")
+    Image.fromarray(tinted).save(tmp_path / "a.png")
+    assert_array_equal(model_input(tmp_path / "a.png")[0, 0], grey * np.uint16(257))
+    tinted[3, 3] = (255, 0, 0)  # such as an arrow that points at the finding
+    Image.fromarray(tinted).save(tmp_path / "b.png")
+    with pytest.raises(GepocError, match=r"b\.png: in colour"):
+        model_input(tmp_path / "b.png")
 
 
 def test_what_has_no_hounsfield_units_is_refused(tmp_path):

@@ -38,9 +38,13 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
             raise GepocError("--key names patients: give a new file, outside output_dir.")
 
     # A draw depends on the parts. Without one there is no need for enough patients to split.
-    cohort = build_cohort(
-        data, config.cv if data.pairs else None, config.split_seed, config.cache_dir
-    )
+    if data.pairs:
+        cohort: Cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir)
+    else:
+        by_patient = config.cv.group_by == "patient"
+        cohort = build_cohort(
+            data, None, config.split_seed, config.cache_dir, by_patient=by_patient
+        )
     print(describe(cohort))
     if cohort.slices.burned_in.any() and not args.allow_burned_in:
         raise GepocError(

@@ -47,6 +47,7 @@ def _print_duplicates(cohort: Cohort) -> None:
     if duplicates:
         print("\nDuplicates, counted once:")
     for duplicate in duplicates[:MOST_EXAMPLES]:
-        print(f"  {duplicate.path} = {duplicate.same_as}")
+        line = f"  {duplicate.path} = {duplicate.same_as}"
+        print(line.encode(errors="backslashreplace").decode())  # a name may not be UTF-8
     if len(duplicates) > MOST_EXAMPLES:
         print(f"  and {len(duplicates) - MOST_EXAMPLES:,} more, in {LEFT_OUT}")

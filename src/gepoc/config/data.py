@@ -20,6 +20,8 @@ WINDOW_PRESETS: dict[str, Window] = {
     "subdural": (75, 215),
     "stroke": (40, 40),
 }
+# A fold tests on one part, validates on another and trains on the rest.
+FEWEST_FOLDS = 3
 
 # YAML and Hydra turn an unquoted `True` into a boolean.
 Label = Annotated[
@@ -31,12 +33,14 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class Columns(Settings):
-    """The label table's column for each role. None finds it by its usual names."""
+    """The label table's column for each role. None finds it by its usual names, and `none` says
+    that the table has no such column."""
 
     label: str | None
     path: str | None
     uid: str | None
     series: str | None
+    study: str | None = None
     patient: str | None
     slices: str | None
     first: str | None
@@ -50,11 +54,15 @@ class DataSettings(Settings):
     columns: Columns
     path_template: str | None
     outside_range: Label | None
+    comma_means: Literal["range", "list"] | None = None
     patient_folder: Whole | None
+    check_patients: bool = True
     rename: dict[Label, Label | None] | None
     positive: Label | None
     plane: Literal["axial", "coronal", "sagittal", "any"]
     pairs: Annotated[Whole, Field(ge=1)] | None
+    picture_offset: float | None = None
+    check_values: bool = True
     window: tuple[Window, ...]
     size: Annotated[Whole, Field(ge=8, le=2048)]
 
@@ -97,8 +105,7 @@ class DataSettings(Settings):
 
 
 class SplitSettings(Settings):
-    # A fold tests on one part, validates on another and trains on the rest.
-    folds: Annotated[Whole, Field(ge=3)]
+    folds: Annotated[Whole, Field(ge=FEWEST_FOLDS)]
     group_by: Literal["patient", "slice"]
     holdout: float = Field(ge=0, lt=1)
     seed: Seed | None = None  # None: the run's own seed

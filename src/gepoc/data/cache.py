@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from gepoc.data.files import Files
-from gepoc.data.preprocessing import PREPROCESSING_VERSION, Preprocessing, preprocess
+from gepoc.data.formats.values import VALUES_VERSION, Values
+from gepoc.data.preprocessing import PREPROCESSING_VERSION, Preprocessing, interpreted, preprocess
 from gepoc.errors import GepocError
 from gepoc.io.array_cache import ArrayCache, Memo, allocate, stamp
 from gepoc.io.process_pool import ProcessPool
@@ -21,45 +22,62 @@ if TYPE_CHECKING:
     from gepoc.data.cohort.slices import Slices
 
 Key = tuple[str, int]  # a path and a frame
-Decoded = dict[int, str] | str  # the digest of each frame, or what is wrong with their file
+
+
+class Decoded(NamedTuple):
+    """What only a slice's pixels show."""
+
+    digest: str
+    # As in `Values`.
+    span: tuple[float, float] | None
+    fault: str | None
+
+
+FileResult = dict[int, Decoded] | str  # by frame, or what is wrong with the file
 
 
 class Decoder:
-    """Decodes slices into the cache, and learns their digests on the way."""
+    """Decodes slices into the cache, and remembers what their pixels show."""
 
     def __init__(
         self, files: Files, preprocessing: Preprocessing, cache_dir: Path, processes: ProcessPool
     ) -> None:
-        self._files, self._preprocessing = files, preprocessing
+        self._files, self.preprocessing = files, preprocessing
         self._cache_dir, self._processes = cache_dir, processes
-        self._offsets = {entry.path: entry.header.offset for entry in files.entries}
-        # What fails can depend on the channels, so that digests are remembered for each.
-        self._subject = f"digests {preprocessing.channels}"
+        # These decide how a picture is interpreted.
+        subject = f"pixels {VALUES_VERSION} {preprocessing.channels} {preprocessing.picture_offset}"
+        self._memo = Memo(cache_dir, files.root, subject, PREPROCESSING_VERSION)
         # Why each file that could not be decoded failed, by path.
         self.failures: dict[str, str] = {}
 
-    def digests(self, slices: "Slices") -> list[str | None]:
-        """None where decoding failed."""
+    def decode(self, slices: "Slices", *, keep: bool = True) -> list[Decoded | None]:
+        """None where decoding failed. `keep=False` is for slices that no model will see."""
         keys, stamps = _keys(slices), self._files.stamps
-        with Memo(self._cache_dir, self._files.root, self._subject, PREPROCESSING_VERSION) as memo:
-            known = {key: memo.get(f"{key[1]} {key[0]}", stamps[key[0]]) for key in keys}
-            unknown = [key for key in keys if not known[key]]
-            for path, decoded in _decode(
-                self._files.root,
-                unknown,
-                self._offsets,
-                self._preprocessing,
-                self._cache_dir,
-                self._processes,
+        with self._memo as memo:
+            remembered = (memo.get(f"{frame} {path}", stamps[path]) for path, frame in keys)
+            known = {
+                key: Decoded(*each) for key, each in zip(keys, remembered, strict=True) if each
+            }
+            unknown = [key for key in keys if key not in known]
+            entries = self._files.entries if unknown else []
+            offsets = {entry.path: entry.header.offset for entry in entries}
+            cache = _slice_cache(self._cache_dir) if keep else None
+            for path, result in _decode(
+                self._files.root, unknown, offsets, self.preprocessing, cache, self._processes
             ):
-                if isinstance(decoded, str):
-                    self.failures[path] = decoded
+                if isinstance(result, str):
+                    self.failures[path] = result
                     continue
-                for frame, digest in decoded.items():
-                    known[path, frame] = digest
+                for frame, decoded in result.items():
+                    known[path, frame] = decoded
                     if self._is_unchanged(path):
-                        memo.put(f"{frame} {path}", stamps[path], digest)
-        return [known[key] for key in keys]
+                        memo.put(f"{frame} {path}", stamps[path], decoded)
+        return [known.get(key) for key in keys]
+
+    def probes(self, slices: "Slices") -> list[int | None]:
+        """As in `Header`."""
+        by_path = {entry.path: entry.header.probe for entry in self._files.entries}
+        return [by_path[path] for path in slices.path]
 
     def _is_unchanged(self, path: str) -> bool:
         with suppress(OSError):
@@ -91,7 +109,7 @@ def load_inputs(cohort: "Cohort", cache_dir: Path) -> np.ndarray:
     if missing := fill(list(range(len(slices)))):
         with ProcessPool() as processes:
             keys = _keys(slices[missing])
-            decoded = _decode(cohort.root, keys, {}, settings, cache_dir, processes)
+            decoded = _decode(cohort.root, keys, {}, settings, cache, processes)
             failures = {path: result for path, result in decoded if isinstance(result, str)}
         # A file that has changed went into the cache under another digest.
         if missing := fill(missing):
@@ -110,15 +128,15 @@ def _decode(
     keys: list[Key],
     offsets: dict[str, int],
     preprocessing: Preprocessing,
-    cache_dir: Path,
+    cache: ArrayCache | None,
     processes: ProcessPool,
-) -> Iterator[tuple[str, Decoded]]:
+) -> Iterator[tuple[str, FileResult]]:
     """Put these slices into the cache, reading every file once."""
     by_file: dict[str, list[int]] = {}
     for path, frame in sorted(keys):
         by_file.setdefault(path, []).append(frame)
     tasks = [(path, frames, offsets.get(path, 0)) for path, frames in by_file.items()]
-    decode_file = partial(_decode_file, root, preprocessing, _slice_cache(cache_dir))
+    decode_file = partial(_decode_file, root, preprocessing, cache)
     return zip(by_file, processes.map(decode_file, tasks, "Decoding"), strict=True)
 
 
@@ -135,17 +153,23 @@ def _entry_name(digest: str, preprocessing: Preprocessing) -> str:
 
 
 def _decode_file(
-    root: Path, preprocessing: Preprocessing, cache: ArrayCache, task: tuple[str, list[int], int]
-) -> Decoded:
+    root: Path,
+    preprocessing: Preprocessing,
+    cache: ArrayCache | None,
+    task: tuple[str, list[int], int],
+) -> FileResult:
     # Imported here, so that a start with everything cached never loads pydicom.
     from gepoc.data.formats.registry import read_frames
 
     path, frames, offset = task
-    digests = []
+    decoded = []
     try:
-        for frame in read_frames(root / path, frames, offset):
-            digests.append(frame.digest())
-            cache.put(_entry_name(digests[-1], preprocessing), preprocess(frame, preprocessing))
+        for stored in read_frames(root / path, frames, offset):
+            frame = interpreted(stored, preprocessing)
+            digest, values = frame.digest(), Values(frame)
+            decoded.append(Decoded(digest, values.span(), values.fault()))
+            if cache:
+                cache.put(_entry_name(digest, preprocessing), preprocess(frame, preprocessing))
     except GepocError as error:
         return str(error)
-    return dict(zip(frames, digests, strict=True))
+    return dict(zip(frames, decoded, strict=True))

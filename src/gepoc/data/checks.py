@@ -37,13 +37,15 @@ class Checks:
         self._left_out_files: list[LeftOut] = []
         self._bad_files: dict[str, str] = {}
 
-    def problem(self, sentence: str, examples: Iterable[str] | None = None) -> None:
+    def problem(
+        self, sentence: str, examples: Iterable[str] | None = None, most: int = MOST_EXAMPLES
+    ) -> None:
         """Note a problem; with `examples`, only if there are any."""
         if examples is None:
             self.problems.append(sentence)
         elif lines := list(dict.fromkeys(examples)):
-            if len(lines) > MOST_EXAMPLES:
-                lines[MOST_EXAMPLES:] = [f"and {len(lines) - MOST_EXAMPLES:,} more"]
+            if len(lines) > most:
+                lines[most:] = [f"and {len(lines) - most:,} more"]
             self.problems.append("\n    ".join([sentence, *lines]))
 
     def bad_files(self, problems: Mapping[str, str]) -> None:

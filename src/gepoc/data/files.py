@@ -53,7 +53,7 @@ def index_files(
     within: tuple[str, ...] = ("",),
 ) -> Files:
     """`within` limits it to some files and folders under `root`. Headers are remembered."""
-    skip = {_identity(cache_dir.stat())} if cache_dir.exists() else set()
+    skip = {os.path.realpath(cache_dir)}
     found = dict(entry for name in within for entry in _walk(str(root), name, skip))
     headers = {path: entry for path, entry in found.items() if isinstance(entry, Header)}
     stamps = {path: entry for path, entry in found.items() if isinstance(entry, str)}
@@ -91,11 +91,7 @@ def _read_header(root: Path, path: str) -> Header:
     return read_header(root / path)
 
 
-def _identity(status: os.stat_result) -> tuple[int, int]:
-    return status.st_dev, status.st_ino
-
-
-def _walk(root: str, path: str, skip: set[tuple[int, int]]) -> Iterator[tuple[str, str | Header]]:
+def _walk(root: str, path: str, skip: set[str]) -> Iterator[tuple[str, str | Header]]:
     """Each file with its stamp, or with a header where there is no need to open it."""
     try:
         status = os.stat(f"{root}/{path}")  # noqa: PTH116 (pathlib would double the time)
@@ -106,9 +102,10 @@ def _walk(root: str, path: str, skip: set[tuple[int, int]]) -> Iterator[tuple[st
     if names is None:
         is_file = stat.S_ISREG(status.st_mode)
         yield path, stamp(status) if is_file else SYSTEM_FILE
-    elif _identity(status) not in skip:
-        # A link back to a folder above would go round for ever.
-        above = skip | {_identity(status)}
+    # A link back to a folder above would go round for ever. Inodes cannot tell: network drives
+    # may give every folder the same.
+    elif (folder := os.path.realpath(f"{root}/{path}")) not in skip:
+        above = skip | {folder}
         for name in names:
             child = f"{path}/{name}" if path else name
             if name.startswith(".") or name.lower() in SYSTEM_NAMES:

@@ -12,6 +12,8 @@ from gepoc.errors import GepocError
 
 # Raise it whenever decoding or preprocessing gives other inputs. It is part of a run's identity.
 PREPROCESSING_VERSION = 2
+# How far the channels of a grey picture may differ, from a tint or from compression.
+GREY_TOLERANCE = 20 * WHITE // 255
 
 
 class Preprocessing(Settings):
@@ -19,14 +21,40 @@ class Preprocessing(Settings):
 
     windows: tuple[Window, ...]
     size: int
+    picture_offset: float | None = None
 
     @classmethod
     def of(cls, data: DataSettings) -> Self:
-        return cls(windows=data.window, size=data.size)
+        return cls(windows=data.window, size=data.size, picture_offset=data.picture_offset)
+
+    def with_picture_offset(self, offset: float | None) -> Self:
+        return self if offset is None else self.model_copy(update={"picture_offset": offset})
 
     @property
     def channels(self) -> int:
         return len(self.windows)
+
+
+def interpreted(frame: Frame, settings: Preprocessing) -> Frame:
+    """A picture as the settings take it: as HU, or as one that came windowed."""
+    if frame.units != Units.GREY:
+        return frame
+    pixels, offset = frame.pixels, settings.picture_offset
+    if pixels.ndim == 3 and (settings.channels == 1 or offset is not None):
+        if np.ptp(pixels, axis=2).max() > GREY_TOLERANCE:
+            raise GepocError(
+                "in colour, but the model takes one channel; make it grey, or give data.window "
+                "three entries to use its red, green and blue"
+            )
+        pixels = np.median(pixels, axis=2).astype(pixels.dtype)
+    if offset is not None:
+        return Frame(pixels.astype(np.float32) - offset, Units.HOUNSFIELD, frame.aspect)
+    if pixels.dtype != np.uint16:
+        raise GepocError(
+            "its signed or 32-bit values have no known scale; if they are HU, give "
+            "data.picture_offset=0, or else the value that stands for 0 HU"
+        )
+    return frame._replace(pixels=pixels)
 
 
 def preprocess(frame: Frame, settings: Preprocessing) -> np.ndarray:
@@ -37,7 +65,8 @@ def preprocess(frame: Frame, settings: Preprocessing) -> np.ndarray:
             image = _apply(window, frame.pixels)
             background = _apply(window, np.array([AIR_HU], np.float32))[0]
         else:
-            image, background = _picture_channel(frame.pixels, channel, settings.channels), 0
+            own = frame.pixels if frame.pixels.ndim == 2 else frame.pixels[..., channel]
+            image, background = own.astype(np.float32), 0
         result[channel] = np.rint(background)
         _fit_into(result[channel], image, frame.aspect)
     return result
@@ -48,17 +77,6 @@ def _apply(window: Window, hu: np.ndarray) -> np.ndarray:
     image = hu - (level - width / 2)
     image *= WHITE / width
     return image.clip(0, WHITE, out=image)
-
-
-def _picture_channel(pixels: np.ndarray, channel: int, channels: int) -> np.ndarray:
-    if pixels.ndim == 2:
-        return pixels.astype(np.float32)
-    if channels == 1:
-        raise GepocError(
-            "in colour, but the model takes one channel; make it grey, or give data.window three "
-            "entries to use its red, green and blue"
-        )
-    return pixels[..., channel].astype(np.float32)
 
 
 def _fit_into(square: np.ndarray, image: np.ndarray, aspect: float) -> None:

@@ -1,13 +1,64 @@
 """Refuses an external set that shares an image or a patient with a run's cohort."""
 
 import numpy as np
+import pandas as pd
 
-from gepoc.data.cohort.cohort import Cohort
+from gepoc.data.checks import Checks
+from gepoc.data.cohort.cohort import Cohort, SplitCohort
 from gepoc.data.cohort.columns import objects
-from gepoc.data.cohort.patients import id_spelling
-from gepoc.errors import GepocError
+from gepoc.data.cohort.patients import most_ids_of_one_person
+from gepoc.data.ids import id_spelling, names_nobody
 
-EXAMPLES = 3
+
+def refuse_overlap(own: SplitCohort, external: Cohort, ids_are_reused: bool) -> None:
+    # The slices that a draw left show who a patient is as well as those that it took.
+    cohorts = [own]
+    if own.undrawn:
+        cohorts.append(own.undrawn.subset(np.isin(own.undrawn.samples.person, own.samples.person)))
+    theirs, samples, checks = external.slices, external.samples, Checks()
+
+    def shares(tag: str) -> np.ndarray:
+        return _among(getattr(theirs, tag), _identifying(cohorts, tag))
+
+    is_copy = (_among(theirs.digest, _all(cohorts, "digest")) & ~theirs.blank) | shares("uid")
+    checks.problem(
+        f"{is_copy.sum()} external images are in the run's own cohort. Remove their patients from "
+        "the external set:",
+        theirs.path[is_copy],
+    )
+    is_of_a_study = (shares("study") | shares("series")) & ~is_copy
+    checks.problem(
+        f"{is_of_a_study.sum()} external images have the UID of a study or series in the run's own "
+        "cohort. No other site can have given it, so remove their patients from the external set:",
+        theirs.path[is_of_a_study],
+    )
+    if not ids_are_reused:
+        # The files' own PatientID too: the run may have taken its ids from folders or a table.
+        ids = [*(each.samples.patient for each in cohorts), _all(cohorts, "patient_id")]
+        known = _spellings(np.concatenate(ids))
+        by_tag = samples.any_slice(_among(_spellings(theirs.patient_id), known))
+        same_id = by_tag | _among(_spellings(samples.patient), known)
+        shared = sorted(set(external.table()["patient"][same_id]))
+        checks.problem(
+            f"{len(shared)} external patients have an id of the run's own cohort. Remove them, or, "
+            "if another site gave the same ids to other people, add --ids-are-reused:",
+            shared,
+        )
+    checks.raise_problems()
+
+
+def _all(cohorts: list[SplitCohort], column: str) -> np.ndarray:
+    return np.concatenate([getattr(c.slices, column)[c.samples.members()[1]] for c in cohorts])
+
+
+def _identifying(cohorts: list[SplitCohort], tag: str) -> np.ndarray:
+    """Its values, but for an anonymiser's fillers, which many of the run's patients share."""
+    people = [np.where(c.samples.has_patient, c.samples.person, -1) for c in cohorts]
+    owners = np.concatenate(
+        [p[c.samples.members()[0]] for p, c in zip(people, cohorts, strict=True)]
+    )
+    sharers = pd.Series(owners).groupby(_all(cohorts, tag)).nunique()
+    return objects(sharers.index[sharers <= most_ids_of_one_person(len(set(owners)))])
 
 
 def _among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -17,26 +68,5 @@ def _among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _spellings(ids: np.ndarray) -> np.ndarray:
-    return objects(name and id_spelling(name) for name in ids)
-
-
-def refuse_overlap(own: Cohort, external: Cohort, ids_are_reused: bool) -> None:
-    ours, theirs, samples = own.slices, external.slices, external.samples
-    images = theirs.path[_among(theirs.digest, ours.digest) | _among(theirs.uid, ours.uid)]
-    if len(images):
-        raise GepocError(
-            f"{len(images)} external images are in the run's own cohort, such as "
-            f"{', '.join(images[:EXAMPLES])}. Remove their patients from the external set"
-        )
-
-    # The files' own PatientID too: the run may have taken its ids from folders or a table.
-    known = _spellings(np.concatenate([own.samples.patient, ours.patient_id]))
-    by_tags = _among(theirs.study, ours.study) | _among(_spellings(theirs.patient_id), known)
-    same_person = samples.any_slice(by_tags) | _among(_spellings(samples.patient), known)
-    shared = sorted(set(external.table()["patient"][same_person]))
-    if shared and not ids_are_reused:
-        raise GepocError(
-            f"{len(shared)} external patients are in the run's own cohort, by id or study, such as "
-            f"{', '.join(shared[:EXAMPLES])}. Remove them, or, if another site gave the same ids "
-            "to other people, add --ids-are-reused"
-        )
+    spellings = {name: id_spelling(name) for name in set(ids) if name and not names_nobody(name)}
+    return objects(map(spellings.get, ids))

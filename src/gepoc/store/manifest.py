@@ -31,6 +31,7 @@ class StoredSlices(Stored):
     units: list[Units]
     format: Texts
     uid: Texts
+    series: Texts
     study: Texts
     patient_id: Texts
     vendor: Texts
@@ -41,6 +42,7 @@ class StoredSlices(Stored):
     age: list[float | None]
     burned_in: list[bool]
     digest: list[str]
+    blank: list[bool]
 
 
 class StoredSamples(Stored):

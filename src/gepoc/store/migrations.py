@@ -30,13 +30,14 @@ def _manifest_to_2(manifest: Json) -> None:
         return [value or None for value in old[column]]
 
     never_stored = (
-        *("scan", "instance", "plane", "position", "format"),
+        *("scan", "series", "instance", "plane", "position", "format"),
         *("vendor", "thickness", "kernel", "posture", "sex", "age"),
     )
     cohort["slices"] = {
         **{column: old[column] for column in ("path", "frame", "burned_in", "digest")},
         **{column: [None] * count for column in never_stored},
         "units": ["hounsfield" if any(each) else "grey" for each in tags],
+        "blank": [False] * count,
         "uid": stated("uid"),
         "study": stated("study"),
         "patient_id": stated("tag_patient"),

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, overload
 
 import numpy as np
+import pandas as pd
 
 from gepoc.config.data import DataSettings, SplitSettings
 from gepoc.data.cache import Decoder
@@ -19,6 +20,8 @@ from gepoc.data.cohort import dealing, patients, sampling
 from gepoc.data.cohort.cohort import Cohort, SplitCohort
 from gepoc.data.cohort.columns import objects
 from gepoc.data.cohort.extent import is_focal
+from gepoc.data.cohort.patients import Unknown
+from gepoc.data.cohort.pixel_checks import check_pixels
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.shortcuts import shortcut_warnings
 from gepoc.data.cohort.slices import Slices, labelled_slices, unlabelled_slices
@@ -46,41 +49,55 @@ def build_cohort(
     data: DataSettings, cv: SplitSettings, seed: int, cache_dir: Path, traits: Sequence[str] = ()
 ) -> SplitCohort: ...
 @overload
-def build_cohort(data: DataSettings, cv: None, seed: int, cache_dir: Path) -> Cohort: ...
+def build_cohort(
+    data: DataSettings, cv: None, seed: int, cache_dir: Path, *, by_patient: bool = False
+) -> Cohort: ...
 def build_cohort(
     data: DataSettings,
     cv: SplitSettings | None,
     seed: int,
     cache_dir: Path,
     traits: Sequence[str] = (),
+    *,
+    by_patient: bool = False,
 ) -> Cohort:
-    """With `cv=None` the samples get no parts, and need no patients. `traits` name subgroups."""
+    """`traits` name subgroups. With `cv=None` the samples get no parts, and need patients only
+    if they are to be split `by_patient` later."""
+    by_patient = cv.group_by == "patient" if cv else by_patient
     checks, preprocessing = Checks(), Preprocessing.of(data)
     with ProcessPool() as processes:
         files, slices, pool, heading = _labelled_pool(data, cache_dir, processes, checks, traits)
         classes = order_classes(Counter(pool.label), data.positive, heading, checks)
         check_traits(traits, pool, checks)
-        if cv and cv.group_by == "slice" and patients.has_one_id(pool):
-            pool = pool.without_patients()
-        pool = patients.join_by_tags(pool, slices, checks)
+        unknown = Unknown.REFUSED if by_patient else Unknown.ALONE
+        pool = _identified(pool, slices, data, unknown, checks)
         order, parts = sampling.shuffled_order(pool, seed), None
         if cv:
             sampling.check_reaches_every_part(data.pairs, cv, checks)
-            if (parts := dealing.split_pool(pool, slices, cv, seed, checks)) is not None:
+            if (parts := dealing.split_pool(pool, cv, seed, checks)) is not None:
                 order = sampling.parts_in_turn(order, pool, parts, cv)
         decoder = Decoder(files, preprocessing, cache_dir, processes)
-        by_patient = bool(cv and pool.has_patient.all())
+        with_undrawn = bool(cv and pool.has_patient.all())
         draw = sampling.draw(
-            pool, slices, order, data.pairs, decoder, checks, with_undrawn=by_patient
+            pool,
+            slices,
+            order,
+            data.pairs,
+            decoder,
+            checks,
+            check_values=data.check_values,
+            with_undrawn=with_undrawn,
         )
 
-    met = pool[np.concatenate([draw.rows, draw.undrawn])]
-    met = patients.join_by_images(met, pool[draw.duplicates], draw.slices, checks).renumbered()
+    joined = patients.join_by_images(pool, draw.slices, checks)
+    met = joined[np.concatenate([draw.rows, draw.undrawn])].renumbered()
     is_drawn = np.arange(len(met)) < len(draw.rows)
     own_slices, samples = met[is_drawn].with_own_slices(draw.slices)
     split = None
     if cv and parts is not None:
-        had_duplicates = len(draw.duplicates) > 0
+        had_duplicates = (
+            draw.met_duplicates or samples.patient_count != pool[draw.rows].patient_count
+        )
         split = dealing.settle_split(samples, parts[draw.rows], had_duplicates, cv, seed, checks)
         dealing.audit(split, samples, own_slices, cv)
     checks.warnings += shortcut_warnings(samples, own_slices)
@@ -104,15 +121,24 @@ def build_external(
     seed: int,
     cache_dir: Path,
 ) -> Cohort:
-    """A test set for a finished run, in that run's classes and preprocessing."""
+    """A test set for a finished run, in that run's classes and preprocessing.
+
+    Its pictures may have an offset of their own.
+    """
     checks = Checks()
+    preprocessing = preprocessing.with_picture_offset(data.picture_offset)
+    data = data.model_copy(update={"picture_offset": preprocessing.picture_offset})
     with ProcessPool() as processes:
         files, slices, pool, _ = _labelled_pool(data, cache_dir, processes, checks)
         matched = match_classes(set(pool.label), classes, checks)
         pool = replace(pool, label=objects(map(matched.get, pool.label)))
+        pool = _identified(pool, slices, data, Unknown.BY_STUDY, checks)
         decoder = Decoder(files, preprocessing, cache_dir, processes)
         order = sampling.shuffled_order(pool, seed)
-        draw = sampling.draw(pool, slices, order, data.pairs, decoder, checks)
+        draw = sampling.draw(
+            pool, slices, order, data.pairs, decoder, checks, check_values=data.check_values
+        )
+    pool = patients.join_by_images(pool, draw.slices, checks)
     slices, samples = pool[draw.rows].renumbered().with_own_slices(draw.slices)
     if not samples.has_patient.all() or patients.has_one_id(samples):
         checks.warnings.append(
@@ -129,24 +155,56 @@ def build_unlabelled(
     cache_dir: Path,
     *,
     plane: str = "axial",
+    patient_folder: int | None = None,
+    check_patients: bool = True,
+    check_values: bool = True,
 ) -> Cohort:
-    """The slices in some files and folders, to be scored."""
+    """The slices in some files and folders, to be scored. The options are those of `data`."""
     checks = Checks()
     root, within = _common_root(paths, checks)
     with ProcessPool() as processes:
-        files = index_files(root, cache_dir, processes, plane=plane, within=within)
+        files = index_files(
+            root, cache_dir, processes, plane=plane, patient_folder=patient_folder, within=within
+        )
         named = set(within)
         refused = (f"{e.path}: {e.reason}" for e in files.entries if e.reason and e.path in named)
         checks.problem("These are no usable slices:", refused)
-        slices = unlabelled_slices(files, checks)
+        slices, ids = unlabelled_slices(files, checks)
+        slices = slices if preprocessing.picture_offset is None else slices.all_as_ct()
         decoder = Decoder(files, preprocessing, cache_dir, processes)
-        slices = replace(slices, digest=objects(decoder.digests(slices)))
+        shown = sampling.decode_into(slices, np.arange(len(slices)), decoder)
     checks.bad_files(decoder.failures)
+    if check_values:
+        one_class = np.zeros(len(shown))
+        check_pixels(slices[list(shown)], one_class, list(shown.values()), preprocessing, checks)
+    samples = Samples.of_single_slices([None] * len(slices), ids)
+    samples = patients.identify(
+        samples,
+        slices,
+        Unknown.BY_STUDY,
+        checks,
+        check=check_patients,
+        by_folder=bool(patient_folder),
+    )
     checks.raise_problems()
-    if repeats := len(slices) - len(set(slices.digest)):
+    samples = patients.join_by_images(samples, slices, checks)
+    telling = slices.digest[~slices.blank]
+    if repeats := len(telling) - len(set(telling)):
         checks.warnings.append(f"{repeats:,} slice(s) repeat another, and are scored again.")
-    samples = Samples.of_single_slices([None] * len(slices), slices.patient_id)
-    return Cohort(root, preprocessing, (), slices, samples, checks.remarks())
+
+    names = pd.Series(samples.patient, dtype=object).fillna("").groupby(samples.person)
+    order = slices.anatomical_order(names.transform("first").tolist())
+    samples = replace(samples[order], slices=samples.slices).renumbered()
+    return Cohort(root, preprocessing, (), slices[order], samples, checks.remarks())
+
+
+def _identified(
+    pool: Samples, slices: Slices, data: DataSettings, unknown: Unknown, checks: Checks
+) -> Samples:
+    by_folder = data.patient_folder is not None
+    return patients.identify(
+        pool, slices, unknown, checks, check=data.check_patients, by_folder=by_folder
+    )
 
 
 def _labelled_pool(
@@ -162,6 +220,7 @@ def _labelled_pool(
     )
     labels = source.label(files)
     slices, labelled = labelled_slices(files, labels, data.rename, checks)
+    slices = slices if data.picture_offset is None else slices.all_as_ct()
     samples = Samples.of_single_slices(*zip(*labelled, strict=True))
     return _Pool(files, slices, samples, labels.heading)
 

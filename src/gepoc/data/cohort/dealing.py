@@ -1,27 +1,26 @@
 """Deals patients into parts, and mends and audits the result."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from gepoc.config.data import SplitSettings
+from gepoc.config.data import FEWEST_FOLDS, SplitSettings
 from gepoc.data.checks import Checks, listing
-from gepoc.data.cohort.patients import check_patients
+from gepoc.data.cohort.patients import can_be_split
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.slices import Slices
 from gepoc.data.cohort.split import HOLDOUT, Split
 from gepoc.errors import GepocError
 
 
-def split_pool(
-    pool: Samples, slices: Slices, cv: SplitSettings, seed: int, checks: Checks
-) -> np.ndarray | None:
+def split_pool(pool: Samples, cv: SplitSettings, seed: int, checks: Checks) -> np.ndarray | None:
     """The part of every sample, drawn or not, so that no patient moves with the draw.
 
     None if that cannot be done; the checks then hold the reason.
     """
-    if cv.group_by == "patient" and not check_patients(pool, slices, checks):
+    if cv.group_by == "patient" and not can_be_split(pool, checks):
         return None
     if cv.holdout and not pool.has_patient.all():
         checks.warnings.append(
@@ -54,6 +53,15 @@ def assign_parts(samples: Samples, cv: SplitSettings, seed: int) -> np.ndarray:
         shuffled = rest[np.lexsort((random.random(len(rest)), labels[rest]))]
         parts[shuffled] = np.arange(len(rest)) % cv.folds
     return parts
+
+
+def most_folds(samples: Samples, cv: SplitSettings, seed: int) -> int | None:
+    """The most, up to `cv.folds`, that these samples can be dealt into."""
+    for folds in range(cv.folds, FEWEST_FOLDS - 1, -1):
+        with suppress(GepocError):
+            assign_parts(samples, cv.model_copy(update={"folds": folds}), seed)
+            return folds
+    return None
 
 
 def settle_split(

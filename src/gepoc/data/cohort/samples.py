@@ -35,8 +35,8 @@ class Samples(ColumnTable):
         person = _numbered(patient, pd.notna(patient))
         return cls(objects(labels), patient, person, rows, objects(traits or [()] * len(rows)))
 
-    def without_patients(self) -> Self:
-        return replace(self, patient=np.full(len(self), None), person=np.arange(len(self)))
+    def with_patients(self, ids: np.ndarray) -> Self:
+        return replace(self, patient=ids, person=_numbered(ids, pd.notna(ids)))
 
     @property
     def has_patient(self) -> np.ndarray:

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gepoc.config.data import SplitSettings
-from gepoc.data.cache import Decoder
+from gepoc.data.cache import Decoded, Decoder
 from gepoc.data.checks import Checks, listing
 from gepoc.data.cohort.columns import data_frame
+from gepoc.data.cohort.patients import most_ids_of_one_person
+from gepoc.data.cohort.pixel_checks import check_pixels
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.slices import Slices
 from gepoc.data.cohort.split import HOLDOUT
@@ -24,7 +26,7 @@ NOT_DRAWN = "not drawn (data.pairs)"
 class Draw(NamedTuple):
     rows: np.ndarray  # of the pool, in its order
     undrawn: np.ndarray  # all the other distinct ones, or none
-    duplicates: np.ndarray  # the rows that were met on the way and skipped
+    met_duplicates: bool  # whether any were skipped on the way to `rows`
     slices: Slices  # the pool's, with the digests of those that were decoded
 
 
@@ -60,6 +62,7 @@ def draw(
     decoder: Decoder,
     checks: Checks,
     *,
+    check_values: bool,
     with_undrawn: bool = False,
 ) -> Draw:
     """The first `pairs` distinct samples of each class. Raises every problem found so far."""
@@ -69,14 +72,16 @@ def draw(
     if checks.failed and (pairs * len(offered) if pairs else len(pool)) > QUICK_TO_DECODE:
         checks.raise_problems()
 
-    slices, key = replace(slices, digest=slices.digest.copy()), slices[pool.key_slice]
+    slices = replace(slices, digest=slices.digest.copy(), blank=slices.blank.copy())
+    key = slices[pool.key_slice]
     table = data_frame(label=pool.label, path=key.path, uid=key.uid, frame=key.frame)
     digests, tried = np.full(len(pool), None), np.zeros(len(pool), bool)
+    shown: dict[int, Decoded] = {}
 
-    def decoded(samples: pd.DataFrame) -> pd.DataFrame:
+    def decoded(samples: pd.DataFrame, keep: bool = True) -> pd.DataFrame:
         if len(new := samples.index[~tried[samples.index]].to_numpy()):
             rows = np.unique(pool[new].members()[1])
-            slices.digest[rows] = decoder.digests(slices[rows])
+            shown.update(decode_into(slices, rows, decoder, keep=keep))
             digests[new], tried[new] = pool[new].digests(slices), True
         return samples.assign(digest=digests[samples.index])
 
@@ -95,28 +100,55 @@ def draw(
             break
         remaining = remaining.drop(drawn.index[failed | repeated])
 
-    kept = drawn
+    kept, met_duplicates = drawn, any(map(len, duplicates))
     if with_undrawn and 0 < len(remaining) - len(drawn) <= MOST_UNDRAWN * len(drawn):
         kept = pd.concat([drawn, decoded(remaining.drop(drawn.index))]).dropna(subset="digest")
         repeated = kept.duplicated("digest")
         duplicates.append(kept[repeated])
         remaining = kept = kept[~repeated]
+    elif with_undrawn and len(remaining) > len(drawn):
+        decoded(table[_may_be_copies(pool, decoder.probes(key))], keep=False)
 
     checks.bad_files(decoder.failures)
-    _check_conflicts(table.assign(digest=digests).dropna(subset="digest"), checks)
+    if check_values:
+        owners, rows = pool[kept.index.to_numpy()].members()
+        labels, theirs = kept["label"].to_numpy()[owners], [shown[row] for row in rows.tolist()]
+        check_pixels(slices[rows], labels, theirs, decoder.preprocessing, checks)
+    is_blank = ~pool.any_slice(~slices.blank)
+    _check_conflicts(table.assign(digest=digests)[~is_blank].dropna(subset="digest"), checks)
     counts = drawn["label"].value_counts().reindex(offered.index, fill_value=0)
     if pairs and counts.min() < pairs <= offered.min():
         checks.problem(_too_few(pairs, counts[counts < pairs], "distinct slices"))
     checks.raise_problems()
 
     skipped = pd.concat(duplicates).sort_index()
-    originals = dict(zip(kept["digest"], kept["path"], strict=True))
-    for path, digest in zip(skipped["path"], skipped["digest"], strict=True):
-        checks.leave_out(path, "duplicate of another slice", originals.get(digest, ""))
+    originals = kept[kept["digest"].isin(skipped["digest"])].set_index("digest")["path"].to_dict()
+    for row, path, digest in skipped[["path", "digest"]].itertuples():
+        reason = "blank, like another slice" if is_blank[row] else "duplicate of another slice"
+        checks.leave_out(path, reason, "" if is_blank[row] else originals.get(digest, ""))
     checks.left_out[NOT_DRAWN] += len(remaining) - len(drawn)
-    return Draw(
-        np.sort(drawn.index), np.sort(kept.index[len(drawn) :]), skipped.index.to_numpy(), slices
-    )
+    return Draw(np.sort(drawn.index), np.sort(kept.index[len(drawn) :]), met_duplicates, slices)
+
+
+def decode_into(
+    slices: Slices, rows: np.ndarray, decoder: Decoder, *, keep: bool = True
+) -> dict[int, Decoded]:
+    """Fill in these rows' `digest` and `blank`. Rows that fail are missing from the result."""
+    results = zip(rows.tolist(), decoder.decode(slices[rows], keep=keep), strict=True)
+    shown = {row: decoded for row, decoded in results if decoded}
+    slices.digest[list(shown)] = [decoded.digest for decoded in shown.values()]
+    slices.blank[list(shown)] = [decoded.span is None for decoded in shown.values()]
+    return shown
+
+
+def _may_be_copies(pool: Samples, probes: list[int | None]) -> np.ndarray:
+    """The samples that must be decoded to learn whether two patients or classes share an image."""
+    if None in probes:  # such a file could be a copy of any other
+        return np.ones(len(pool), bool)
+    alike = pd.DataFrame({"person": pool.person, "label": pd.factorize(pool.label)[0]})
+    counts = alike.groupby(np.array(probes)).transform("nunique")
+    could_be_one = counts["person"] <= most_ids_of_one_person(len(np.unique(pool.person)))
+    return ((counts.max(axis=1) > 1) & could_be_one).to_numpy()
 
 
 def _too_few(pairs: int, counts: pd.Series, what: str) -> str:

@@ -14,6 +14,7 @@ ATTRIBUTES = {
     "kernel": "reconstruction kernel",
     "format": "file format",
     "plane": "plane",
+    "posture": "patient's posture",
 }
 # An association is reported if it is at least this strong (Cramér's V) and unlikely by chance.
 WEAKEST_ASSOCIATION = 0.2

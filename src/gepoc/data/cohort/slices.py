@@ -1,7 +1,8 @@
 """The second stage: the slices that can be used, whatever the format of their files."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from gepoc.errors import GepocError
 
 FROM_PLACE = ("instance", "plane", "position")
 FROM_HEADER = (
-    *("units", "format", "uid", "study", "patient_id"),
+    *("units", "format", "uid", "series", "study", "patient_id"),
     *("vendor", "thickness", "kernel", "posture", "sex", "age", "burned_in"),
 )
 
@@ -35,6 +36,7 @@ class Slices(ColumnTable):
     units: np.ndarray
     format: np.ndarray
     uid: np.ndarray
+    series: np.ndarray
     study: np.ndarray
     patient_id: np.ndarray
     vendor: np.ndarray
@@ -46,11 +48,12 @@ class Slices(ColumnTable):
     burned_in: np.ndarray
     # Of the pixels, whatever the file's name or compression; None until they are decoded.
     digest: np.ndarray
+    blank: np.ndarray  # whether decoding has shown one value, or nothing but air
 
     @classmethod
     def of_lists(cls, lists: Mapping[str, Sequence[Any]]) -> Self:
         columns = {name: objects(values) for name, values in lists.items()}
-        for name, kind in (("frame", int), ("burned_in", bool)):
+        for name, kind in (("frame", int), ("burned_in", bool), ("blank", bool)):
             columns[name] = columns[name].astype(kind)
         return cls(**columns)
 
@@ -62,12 +65,26 @@ class Slices(ColumnTable):
             *(f"header.{name}" for name in FROM_HEADER),
         )
         lists = {name.rpartition(".")[2]: list(map(attrgetter(name), entries)) for name in sources}
-        return cls.of_lists(lists | {"digest": [None] * len(entries)})
+        return cls.of_lists(
+            lists | {"digest": [None] * len(entries), "blank": [False] * len(entries)}
+        )
 
     @property
     def is_ct(self) -> np.ndarray:
         """The others are pictures, which came in a window of their own."""
         return self.units == Units.HOUNSFIELD
+
+    def all_as_ct(self) -> Self:
+        return replace(self, units=objects([Units.HOUNSFIELD] * len(self)))
+
+    def anatomical_order(self, patients: Sequence[str]) -> list[int]:
+        """Patient by patient and scan by scan, from the feet to the head."""
+
+        def place(row: int) -> tuple[Any, ...]:
+            numbers = (np.inf if n is None else n for n in (self.position[row], self.instance[row]))
+            return patients[row], self.scan[row], *numbers
+
+        return sorted(range(len(self)), key=place)
 
 
 def labelled_slices(
@@ -91,29 +108,28 @@ def labelled_slices(
         elif _is_readable(entry, checks):
             wanted.append(entry)
             classes.append(given._replace(label=name))
+    checks.problem(
+        "The names of these classes are not UTF-8, so no table or report can show them. Rename "
+        "their folders:",
+        (
+            ascii(name)
+            for name in set(names.values())
+            if name and re.search("[\ud800-\udfff]", name)
+        ),
+    )
     hint = " Use a folder for each class, or a table as data.labels."
     return _at_least_one(wanted, files, checks, hint), classes
 
 
-def unlabelled_slices(files: Files, checks: Checks) -> Slices:
-    """Every usable slice: scan by scan, from the feet to the head."""
+def unlabelled_slices(files: Files, checks: Checks) -> tuple[Slices, list[str | None]]:
+    """Every usable slice, and its patient."""
     wanted = []
     for entry in files.entries:
         if entry.reason:
             checks.leave_out(entry.path, entry.reason)
         elif _is_readable(entry, checks):
             wanted.append(entry)
-    return _at_least_one(sorted(wanted, key=_anatomical_order), files, checks, "")
-
-
-def _anatomical_order(entry: Entry) -> tuple[str, str, float, float]:
-    position, instance = entry.place.position, entry.place.instance
-    return (
-        entry.patient or "",
-        entry.scan,
-        np.inf if position is None else position,
-        np.inf if instance is None else instance,
-    )
+    return _at_least_one(wanted, files, checks, ""), [entry.patient for entry in wanted]
 
 
 def _is_readable(entry: Entry, checks: Checks) -> bool:

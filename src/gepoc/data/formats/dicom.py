@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from gepoc.data.formats import dicom_header, hounsfield
+from gepoc.data.formats import dicom_header, dicom_kinds, hounsfield
 from gepoc.data.formats.reader import Frame, Header, Reader
 from gepoc.errors import GepocError
 
@@ -27,12 +25,9 @@ class DicomReader(Reader):
         dicom_header.check_decodable(dataset)
         return hounsfield.decode(dataset, numbers)
 
-    def volume(self, path: Path) -> np.ndarray:
+    def volume(self, path: Path) -> Iterator[Frame]:
         dataset, _ = dicom_header.open_dicom(path, pixels=True)
-        if (reason := dicom_header.why_no_slice(dataset)) not in (None, "localizer"):
+        reason = dicom_kinds.why_no_slice(dataset, dicom_header.place(dataset, 0)[0])
+        if reason not in (None, dicom_kinds.LOCALIZER):
             raise GepocError(f"not a CT slice ({reason})")
-        count = dicom_header.check_decodable(dataset)
-        volume = np.empty((count, dataset.Rows, dataset.Columns), np.float32)
-        for position, frame in enumerate(hounsfield.decode(dataset, range(count))):
-            volume[position] = frame.pixels
-        return volume
+        return hounsfield.decode(dataset, range(dicom_header.check_decodable(dataset)))

@@ -1,33 +1,30 @@
 """Makes sense of DICOM headers: what a file is, where its frames lie, and how they map to HU."""
 
-import math
 import os
 import re
+import zlib
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pydicom
 from pydicom import Dataset, uid
-from pydicom.datadict import keyword_dict
 from pydicom.dataelem import RawDataElement
 from pydicom.filereader import read_dataset, read_partial
-from pydicom.multival import MultiValue
 from pydicom.pixels import get_decoder
 
+from gepoc.data.formats.dicom_kinds import why_no_slice
+from gepoc.data.formats.dicom_tags import frame_tags, numbers, text
 from gepoc.data.formats.limits import check_size
-from gepoc.data.formats.reader import Header, Place, Units
+from gepoc.data.formats.reader import AIR_HU, Header, Place, Units
 from gepoc.errors import GepocError
 
 # By the patient axis that the slice's normal is closest to.
 PLANES = ("sagittal", "coronal", "axial")
-SCREEN_TYPES = ("SCREEN SAVE", "DOSE", "CT_SOM5 PROT")
-# Spectral maps, such as iodine density, are stored as CT images.
-OTHER_UNITS = {"MGML", "Z_EFF", "ED", "EDW", "PCT", "OD"}
 # What follows "head first" or "feet first" in PatientPosition.
 POSTURES = {"S": "supine", "P": "prone", "DL": "on the left side", "DR": "on the right side"}
 SEXES = {"F": "female", "M": "male", "O": "other"}
 PER_YEAR = {"": 1, "Y": 1, "M": 12, "W": 52, "D": 365}
-NOT_CT = "DICOM image that is not CT"
+PROBE_PIXELS = 4096
 # The first of the tags that describe the pixels, and how it starts in a little-endian file.
 SAMPLES_PER_PIXEL, SAMPLES_PER_PIXEL_BYTES = 0x00280002, b"\x28\0\x02\0"
 
@@ -76,69 +73,44 @@ def read_header(path: Path) -> Header:
     dataset, unread = open_dicom(path, pixels=False)
     header = Header(
         format="DICOM",
-        patient_id=_text(dataset, "PatientID") or None,
-        study=_text(dataset, "StudyInstanceUID") or None,
-        series=_text(dataset, "SeriesInstanceUID") or None,
-        series_number=_text(dataset, "SeriesNumber") or None,
-        uid=_text(dataset, "SOPInstanceUID") or None,
+        patient_id=text(dataset, "PatientID") or None,
+        study=text(dataset, "StudyInstanceUID") or None,
+        accession=text(dataset, "AccessionNumber") or None,
+        series=text(dataset, "SeriesInstanceUID") or None,
+        series_number=text(dataset, "SeriesNumber") or None,
+        uid=text(dataset, "SOPInstanceUID") or None,
     )
-    if reason := why_no_slice(dataset):
+    first = place(dataset, 0)
+    if reason := why_no_slice(dataset, first[0]):
         return header._replace(reason=reason)
     try:
         count = check_decodable(dataset)
         _check_whole(dataset, count, unread)
-        for frame in range(count):
-            rescale(dataset, frame)
+        rescales = [rescale(dataset, frame) for frame in range(count)]
     except GepocError as error:
         # The identifiers stay, so that a table's row still finds the file and reports it.
         return header._replace(problem=str(error))
 
-    instance = [number for number in _numbers(dataset, "InstanceNumber", 1) if abs(number) < 2**63]
-    numbers = range(1, count + 1) if count > 1 else [int(instance[0]) if instance else None]
-    thickness = _numbers(frame_tags(dataset, 0, "PixelMeasuresSequence"), "SliceThickness", 1)
-    kernel = _text(frame_tags(dataset, 0, "CTReconstructionSequence"), "ConvolutionKernel")
+    instance = [number for number in numbers(dataset, "InstanceNumber", 1) if abs(number) < 2**63]
+    instances = range(1, count + 1) if count > 1 else [int(instance[0]) if instance else None]
+    thickness = numbers(frame_tags(dataset, 0, "PixelMeasuresSequence"), "SliceThickness", 1)
+    kernel = text(frame_tags(dataset, 0, "CTReconstructionSequence"), "ConvolutionKernel")
     return header._replace(
         units=Units.HOUNSFIELD,
         offset=_pixel_tags_offset(dataset),
-        vendor=_text(dataset, "Manufacturer").upper().partition(" ")[0] or None,
+        probe=_probe(path, dataset, unread, rescales[0]) if count == 1 else None,
+        vendor=text(dataset, "Manufacturer").upper().partition(" ")[0] or None,
         thickness=f"{thickness[0]:.3g} mm" if thickness else None,
         kernel=kernel or None,
-        posture=POSTURES.get(_text(dataset, "PatientPosition").upper()[2:]),
-        sex=SEXES.get(_text(dataset, "PatientSex").upper()[:1]),
+        posture=_posture(dataset),
+        sex=SEXES.get(text(dataset, "PatientSex").upper()[:1]),
         age=_age(dataset),
-        burned_in=_text(dataset, "BurnedInAnnotation").upper() == "YES",
+        burned_in=text(dataset, "BurnedInAnnotation").upper() == "YES",
         frames=tuple(
-            Place(number, *_place(dataset, frame)) for frame, number in enumerate(numbers)
+            Place(number, *(place(dataset, frame) if frame else first))
+            for frame, number in enumerate(instances)
         ),
     )
-
-
-def why_no_slice(dataset: Dataset) -> str | None:
-    kind = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
-    name = uid.UID(kind).name if kind and "Storage" in uid.UID(kind).name else ""
-    modality = _text(dataset, "Modality").upper()
-    image_type = _text(dataset, "ImageType").upper()
-    if kind == uid.MediaStorageDirectoryStorage:
-        return "DICOMDIR"
-    if " SR " in name or name.startswith("Encapsulated") or modality in ("SR", "DOC"):
-        return "report"
-    if name.startswith("RT ") or modality.startswith("RT"):
-        return "radiotherapy object"
-    if "LOCALIZER" in image_type:
-        return "localizer"
-    # Some anonymisers store true slices as secondary captures; those keep their geometry.
-    captured = "Secondary Capture" in name and "ImageOrientationPatient" not in dataset
-    if captured or any(word in image_type for word in SCREEN_TYPES):
-        return "dose screen or screen capture"
-    # With no sign of what it is, the file was cut short: the checks of a slice will say so.
-    if "CT Image" not in name and modality != "CT" and (name or modality):
-        return NOT_CT if "Rows" in dataset else "DICOM object that is not an image"
-    if modality not in ("CT", "OT", "") and "Rows" in dataset:
-        return NOT_CT
-    if (dataset.get("SamplesPerPixel") or 1) > 1 or "RedPaletteColorLookupTableData" in dataset:
-        return "colour rendering"
-    units = _text(frame_tags(dataset, 0, "PixelValueTransformationSequence"), "RescaleType")
-    return "CT map that is not in Hounsfield units" if units.upper() in OTHER_UNITS else None
 
 
 def check_decodable(dataset: Dataset) -> int:
@@ -155,23 +127,10 @@ def check_decodable(dataset: Dataset) -> int:
         raise GepocError(
             f"no package decodes its transfer syntax, {syntax.name}; export it uncompressed"
         ) from None
-    # GDCM and Pillow claim this syntax, but only decode it at 8 bits.
-    deep_jpeg = syntax == uid.JPEGExtended12Bit and dataset.BitsAllocated > 8
-    if deep_jpeg and "pylibjpeg" not in decoder.available_plugins:
-        raise GepocError(f"{syntax.name} needs a decoder: pip install pylibjpeg-libjpeg")
     if not decoder.is_available:
         packages = "; or ".join(decoder.missing_dependencies)
         raise GepocError(f"{syntax.name} needs a decoder: install {packages}")
     return frames
-
-
-def frame_tags(dataset: Dataset, frame: int, macro: str) -> Dataset:
-    """Where a frame's tags are: in its own functional group, the shared one, or at the top."""
-    for tag, position in ((0x52009230, frame), (0x52009229, 0)):
-        if tag in dataset and position < len(groups := dataset[tag].value):  # noqa: SIM102
-            if items := groups[position].get(macro):
-                return items[0]
-    return dataset
 
 
 def rescale(dataset: Dataset, frame: int) -> tuple[float, float] | None:
@@ -179,7 +138,7 @@ def rescale(dataset: Dataset, frame: int) -> tuple[float, float] | None:
     if dataset.get("ModalityLUTSequence"):
         return None
     tags = frame_tags(dataset, frame, "PixelValueTransformationSequence")
-    slope, intercept = _numbers(tags, "RescaleSlope", 1), _numbers(tags, "RescaleIntercept", 1)
+    slope, intercept = numbers(tags, "RescaleSlope", 1), numbers(tags, "RescaleIntercept", 1)
     if not slope or not intercept or slope[0] == 0:
         raise GepocError(
             "no usable RescaleSlope and RescaleIntercept, and no modality LUT, so its Hounsfield "
@@ -189,9 +148,27 @@ def rescale(dataset: Dataset, frame: int) -> tuple[float, float] | None:
 
 
 def aspect(dataset: Dataset, frame: int) -> float:
-    spacing = _numbers(frame_tags(dataset, frame, "PixelMeasuresSequence"), "PixelSpacing", 2)
-    spacing = spacing or _numbers(dataset, "PixelAspectRatio", 2)
+    spacing = numbers(frame_tags(dataset, frame, "PixelMeasuresSequence"), "PixelSpacing", 2)
+    spacing = spacing or numbers(dataset, "PixelAspectRatio", 2)
     return round(spacing[0] / spacing[1], 3) if spacing and min(spacing) > 0 else 1.0
+
+
+def _probe(
+    path: Path, dataset: Dataset, unread: int, rescale: tuple[float, float] | None
+) -> int | None:
+    """From the middle rows. As HU, so that a copy which stores them in another way agrees."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    is_plain = syntax in (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+    if not is_plain or dataset.BitsAllocated != 16 or not rescale:
+        return None
+    pixels, tag_bytes = dataset.Rows * dataset.Columns, 8 if dataset.original_encoding[0] else 12
+    count = min(pixels, PROBE_PIXELS)
+    with path.open("rb", buffering=0) as file:
+        file.seek(-unread + tag_bytes + (pixels - count) // 2 * 2, os.SEEK_END)
+        content = file.read(2 * count)
+    stored = np.frombuffer(content, "<i2", len(content) // 2)
+    hu = stored * np.float32(rescale[0]) + np.float32(rescale[1])
+    return zlib.crc32(np.maximum(hu, AIR_HU, out=hu).data)
 
 
 def _check_whole(dataset: Dataset, frames: int, unread: int) -> None:
@@ -203,16 +180,15 @@ def _check_whole(dataset: Dataset, frames: int, unread: int) -> None:
         raise GepocError("truncated: the file ends before its pixels do")
 
 
-def _place(dataset: Dataset, frame: int) -> tuple[str | None, float | None]:
+def place(dataset: Dataset, frame: int) -> tuple[str | None, float | None]:
     orientation = frame_tags(dataset, frame, "PlaneOrientationSequence")
-    cosines = _numbers(orientation, "ImageOrientationPatient", 6)
+    cosines = numbers(orientation, "ImageOrientationPatient", 6)
     if not any(cosines):
         return None, None
     a, b, c, d, e, f = cosines
     normal = (b * f - c * e, c * d - a * f, a * e - b * d)
     axis = max(range(3), key=lambda index: abs(normal[index]))
-    place = frame_tags(dataset, frame, "PlanePositionSequence")
-    corner = _numbers(place, "ImagePositionPatient", 3)
+    corner = numbers(frame_tags(dataset, frame, "PlanePositionSequence"), "ImagePositionPatient", 3)
     if not corner:
         return PLANES[axis], None
     # Signed by the patient's axis, so that a prone scan runs the same way as a supine one.
@@ -220,33 +196,16 @@ def _place(dataset: Dataset, frame: int) -> tuple[str | None, float | None]:
     return PLANES[axis], distance if normal[axis] > 0 else -distance
 
 
+def _posture(dataset: Dataset) -> str | None:
+    if stated := POSTURES.get(text(dataset, "PatientPosition").upper()[2:]):
+        return stated
+    # An image whose columns run from the back to the front shows the spine at the top.
+    tags = frame_tags(dataset, 0, "PlaneOrientationSequence")
+    cosines = numbers(tags, "ImageOrientationPatient", 6)
+    return "prone" if cosines and cosines[4] < -0.7 else None
+
+
 def _age(dataset: Dataset) -> float | None:
     """Not from the birth date, which anonymisers replace, and not 0, which they fill in."""
-    stated = re.fullmatch(r"(\d{1,3})([YMWD]?)", _text(dataset, "PatientAge").upper())
+    stated = re.fullmatch(r"(\d{1,3})([YMWD]?)", text(dataset, "PatientAge").upper())
     return int(stated[1]) / PER_YEAR[stated[2]] or None if stated else None
-
-
-def _values(dataset: Dataset, keyword: str) -> list[Any]:
-    """The values of a tag that is stored as text."""
-    element = dataset.get_item(keyword_dict[keyword])
-    if element is None:
-        return []
-    # pydicom's conversion takes ten times as long, and only other character sets need it.
-    raw = element.value
-    if isinstance(raw, bytes) and raw.isascii() and b"\x1b" not in raw:
-        return raw.decode().rstrip("\0 ").split("\\")
-    value = dataset.get(keyword)
-    return [] if value is None else list(value) if isinstance(value, MultiValue) else [value]
-
-
-def _text(dataset: Dataset, keyword: str) -> str:
-    return "\\".join(map(str, _values(dataset, keyword))).strip()
-
-
-def _numbers(dataset: Dataset, keyword: str, count: int) -> list[float]:
-    """A tag's `count` finite numbers, or none if it holds anything else."""
-    try:
-        numbers = [float(value) for value in _values(dataset, keyword)]
-    except (TypeError, ValueError):
-        return []
-    return numbers if len(numbers) == count and all(map(math.isfinite, numbers)) else []

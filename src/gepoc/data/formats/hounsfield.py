@@ -6,7 +6,7 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.pixels import apply_modality_lut, pixel_array
 
-from gepoc.data.formats import dicom_header, lossless_jpeg
+from gepoc.data.formats import dicom_header, jpeg
 from gepoc.data.formats.reader import AIR_HU, Frame, Units
 from gepoc.errors import GepocError
 
@@ -16,9 +16,9 @@ PLUGINS = {
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
     uid.RLELossless: "pydicom",
     uid.JPEGBaseline8Bit: "pillow",
-    **dict.fromkeys(lossless_jpeg.DECODER_DEPENDENCIES, lossless_jpeg.NAME),
+    **dict.fromkeys(jpeg.DECODER_DEPENDENCIES, jpeg.NAME),
 }
-lossless_jpeg.register()
+jpeg.register()
 
 
 def decode(dataset: Dataset, frames: Sequence[int]) -> Iterator[Frame]:
@@ -32,9 +32,12 @@ def decode(dataset: Dataset, frames: Sequence[int]) -> Iterator[Frame]:
             hu += rescale[1]
         else:
             hu = apply_modality_lut(stored.astype(np.int32), dataset).astype(np.float32)
+        padding = None
         if dataset.get("PixelPaddingValue") is not None:
-            np.putmask(hu, _is_padding(dataset, frame, stored), AIR_HU)
-        yield Frame(hu, Units.HOUNSFIELD, dicom_header.aspect(dataset, frame))
+            padding = _is_padding(dataset, frame, stored)
+            np.putmask(hu, padding, AIR_HU)
+        aspect, intercept = dicom_header.aspect(dataset, frame), rescale[1] if rescale else 0.0
+        yield Frame(hu, Units.HOUNSFIELD, aspect, intercept, padding)
 
 
 def _stored_values(dataset: Dataset, frame: int, *, correct_unused_bits: bool = True) -> np.ndarray:

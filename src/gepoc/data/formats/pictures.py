@@ -1,4 +1,4 @@
-"""Reads PNG, TIFF and JPEG at their full depth. They come already windowed."""
+"""Reads PNG, TIFF and JPEG at their full depth."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ class PictureReader(Reader):
     def header(self, path: Path) -> Header:
         with _open(path) as image:
             pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
-            _check(image, pages)
+            check_size(pages, image.height, image.width)
             kind = "JPEG" if image.format == "MPO" else str(image.format)
         digits = re.findall(r"\d{1,9}", path.stem)
         numbers = range(1, pages + 1) if pages > 1 else [int(digits[-1]) if digits else None]
@@ -34,7 +34,7 @@ class PictureReader(Reader):
         with _open(path) as image:
             for number in numbers:
                 image.seek(number)
-                _check(image, 1)
+                check_size(1, image.height, image.width)
                 pixels = _pixels(image, path, number)
                 if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
                     pixels = pixels[..., 0]
@@ -48,16 +48,10 @@ def _open(path: Path) -> Image.Image:
         raise GepocError(f"too large: the limit is {MAX_SIDE} pixels a side") from None
 
 
-def _check(image: Image.Image, pages: int) -> None:
-    check_size(pages, image.height, image.width)
-    if image.mode in ("I", "F"):
-        raise GepocError(
-            "its signed or 32-bit values have no known scale; use DICOM, or unsigned 8 or 16 bits"
-        )
-
-
 def _pixels(image: Image.Image, path: Path, frame: int) -> np.ndarray:
     tags = getattr(image, "tag_v2", {})
+    if image.mode in ("I", "F"):
+        return np.asarray(image).astype(np.float32)
     if image.mode.startswith("I;16"):
         pixels = np.asarray(image).astype(np.uint16)
         # Pillow inverts such a file at 8 bits only.

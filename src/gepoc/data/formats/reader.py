@@ -14,8 +14,9 @@ from gepoc.errors import GepocError
 AIR_HU = -1000.0
 WHITE = 65535
 NO_HOUNSFIELD_UNITS = "not a DICOM file, so it has no Hounsfield units"
+UNREAD_VOLUME = "volume in a format that is not read, such as NIfTI"
 # Raise it whenever a file's header would be read in another way: headers are cached.
-HEADER_VERSION = 4
+HEADER_VERSION = 5
 
 
 class Units(StrEnum):
@@ -42,6 +43,7 @@ class Header(NamedTuple):
     units: Units | None = None
     patient_id: str | None = None
     study: str | None = None
+    accession: str | None = None
     series: str | None = None
     series_number: str | None = None
     uid: str | None = None
@@ -54,6 +56,8 @@ class Header(NamedTuple):
     burned_in: bool = False
     # Where in the file its reader can start to decode.
     offset: int = 0
+    # A checksum of some of its HU, which copies share, if that can be had without decoding.
+    probe: int | None = None
     frames: tuple[Place, ...] = (Place(),)
 
 
@@ -61,10 +65,14 @@ class Frame(NamedTuple):
     """One decoded slice."""
 
     # float32 (rows, columns) in HU, or uint16 (rows, columns) or (rows, columns, 3) of a picture.
+    # A picture's signed or 32-bit values, which have no white, come as float32 too.
     pixels: np.ndarray
     units: Units
     # A pixel's height over its width.
     aspect: float = 1.0
+    # What was added to the stored values, and where the file declares that nothing was scanned.
+    intercept: float = 0.0
+    padding: np.ndarray | None = None
 
     def digest(self) -> str:
         """Equal digests give equal model inputs, under any preprocessing."""
@@ -91,6 +99,6 @@ class Reader(ABC):
     def frames(self, path: Path, numbers: Sequence[int], offset: int) -> Iterator[Frame]:
         """Decode these frames, counted from 0. `offset` is the header's, or 0."""
 
-    def volume(self, path: Path) -> np.ndarray:
-        """The whole file in Hounsfield units: float32 (frames, rows, columns)."""
+    def volume(self, path: Path) -> Iterator[Frame]:
+        """All the file's frames, in Hounsfield units."""
         raise GepocError(NO_HOUNSFIELD_UNITS)

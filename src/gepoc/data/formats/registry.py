@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from gepoc.data.formats import dicom, pictures
-from gepoc.data.formats.reader import NO_HOUNSFIELD_UNITS, Frame, Header, Reader
+from gepoc.data.formats.reader import NO_HOUNSFIELD_UNITS, UNREAD_VOLUME, Frame, Header, Reader
+from gepoc.data.formats.values import Values
 from gepoc.errors import GepocError
 
 # The first that recognises a file reads it. A DICOM file's preamble may be a TIFF header.
@@ -19,17 +20,31 @@ READERS: tuple[Reader, ...] = (
 )
 # How much of a file's start the readers are shown.
 START_BYTES = 512
+VOLUMES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd", ".mgz", ".mnc")
+# Zip, 7z, RAR, gzip, bzip2, xz, Zstandard and tar.
+ARCHIVE = re.compile(
+    rb"PK\x03\x04|7z\xbc\xaf|Rar!|\x1f\x8b|BZh\d|\xfd7zXZ|\(\xb5/\xfd|.{257}ustar", re.S
+)
+# These are archives inside, but hold no images.
+DOCUMENTS = re.compile(r"\.((doc|xls|ppt)[xmb]|od[tsp]|numbers|pages|(csv|tsv|txt|json|log)\.\w+)$")
 
 
-def read_ct(path: Path | str) -> np.ndarray:
+def read_ct(path: Path | str, *, check_values: bool = True) -> np.ndarray:
     """Read a DICOM CT file as float32 Hounsfield units, shaped (frames, rows, columns).
 
-    Padding comes back as air, -1000. Raises `GepocError` if the HU cannot be known.
+    Padding comes back as air, -1000. Raises `GepocError` if the HU cannot be known, or, with
+    `check_values`, if the values show that the header is wrong about them.
     """
+
+    def pixels(frame: Frame) -> np.ndarray:
+        if check_values and (fault := Values(frame).fault()):
+            raise GepocError(f"{fault}; check_values=False reads it as it is")
+        return frame.pixels
+
     try:
         with _explained():
             if reader := _reader(Path(path)):
-                return reader.volume(Path(path))
+                return np.stack([pixels(frame) for frame in reader.volume(Path(path))])
             raise GepocError(NO_HOUNSFIELD_UNITS)
     except GepocError as error:
         raise GepocError(f"{path}: {error}") from error
@@ -41,9 +56,16 @@ def read_header(path: Path) -> Header:
         with _explained():
             if reader := _reader(path):
                 return reader.header(path)
+            name = path.name.lower()
+            if name.endswith(VOLUMES):
+                return Header(reason=UNREAD_VOLUME)
+            if name.endswith(".iso") or (
+                ARCHIVE.match(_start(path)) and not DOCUMENTS.search(name)
+            ):
+                raise GepocError("an archive, which may hold patients; unpack it, and move it away")
             # Exports have no suffix, or a UID for a name; a failed copy leaves nothing, or zeros.
             blank_export = not re.search("[a-zA-Z]", path.suffix) and not any(_start(path)[:128])
-            if blank_export or any(path.name.lower().endswith(r.suffixes) for r in READERS):
+            if blank_export or any(name.endswith(r.suffixes) for r in READERS):
                 raise GepocError("damaged: it is empty, or does not start like an image")
             return Header(reason=_not_an_image())
     except GepocError as error:

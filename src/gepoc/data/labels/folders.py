@@ -2,6 +2,7 @@
 
 from gepoc.config.data import DataSettings
 from gepoc.data.files import Files
+from gepoc.data.formats.reader import UNREAD_VOLUME
 from gepoc.data.labels.source import Labelled, Labels, LabelSource, Unlabelled
 
 
@@ -11,6 +12,11 @@ class FolderLabels(LabelSource):
         return data.labels is None
 
     def label(self, files: Files) -> Labels:
+        self._checks.problem(
+            "These volumes may be patients, but NIfTI, NRRD and the like are not read. Use the "
+            "scans' DICOM files, and move these out of the class folders:",
+            _volumes_without_slices(files),
+        )
         return Labels(
             [
                 Labelled(entry.path.partition("/")[0], entry.patient)
@@ -19,3 +25,11 @@ class FolderLabels(LabelSource):
                 for entry in files.entries
             ]
         )
+
+
+def _volumes_without_slices(files: Files) -> list[str]:
+    """One in a patient's folder, beside or below the slices, is a mask or a copy of them."""
+    volumes = [e.path for e in files.entries if e.reason == UNREAD_VOLUME and "/" in e.path]
+    slices = (entry.path for entry in files.entries if not entry.reason) if volumes else ()
+    filled = {tuple(path.split("/")[:2]) for path in slices}
+    return [path for path in volumes if tuple(path.split("/")[:2]) not in filled]

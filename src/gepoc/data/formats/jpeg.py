@@ -1,5 +1,5 @@
-"""A pydicom plug-in for lossless JPEG. Of its own two, GDCM crashes on corrupt files and the
-other is under the GPL."""
+"""A pydicom plug-in for lossless and 12-bit JPEG. Of its own two, GDCM crashes on corrupt files
+and the other is under the GPL."""
 
 from typing import Any
 
@@ -7,7 +7,9 @@ from pydicom import uid
 from pydicom.pixels import get_decoder
 
 NAME = "gepoc"
-DECODER_DEPENDENCIES = dict.fromkeys((uid.JPEGLossless, uid.JPEGLosslessSV1), ("imagecodecs",))
+DECODER_DEPENDENCIES = dict.fromkeys(
+    (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit), ("imagecodecs",)
+)
 END_OF_IMAGE = b"\xff\xd9"
 
 
