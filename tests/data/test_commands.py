@@ -1,6 +1,7 @@
 import shlex
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
@@ -9,6 +10,7 @@ from gepoc.cli import main
 from gepoc.data.cache import load_inputs
 from gepoc.io.tables import read_table
 from tests.data.scans import build, listed, overrides, write_classes, write_ct
+from tests.support import gepoc
 
 
 def run(command, root, output, *others):
@@ -35,12 +37,65 @@ def test_inspect_prints_the_cohort_and_shows_the_inputs(root, tmp_path, capsys):
 def test_converted_slices_read_back_to_the_same_inputs(tmp_path, capsys, others):
     root, output = write_classes(tmp_path / "data", classes=["=a", "b"]), tmp_path / "PNG (new)"
     others = [*others, "data.positive='=a'", "data.size=20"]
-    assert run("convert", root, output, *others) == 0
+    assert run("convert", root, output, *others, "--key", "key.csv") == 0
     printed_overrides = shlex.split(capsys.readouterr().out.splitlines()[-1])[2:]
     original, converted = build(root, *others), build(output, *printed_overrides)
     assert converted.classes == original.classes == ("b", "=a")
-    assert listed(converted)[["label", "person"]].equals(listed(original)[["label", "person"]])
-    assert_array_equal(*(load_inputs(c, tmp_path / "cache") for c in (converted, original)))
+    rows = pd.Index(listed(original)["path"]).get_indexer(read_table("key.csv")["source"])
+    assert sorted(rows) == list(range(len(original.samples)))
+    expected = original.samples[rows].renumbered()
+    assert_array_equal(converted.samples.label, expected.label)
+    assert_array_equal(converted.samples.person, expected.person)
+    inputs = [load_inputs(each, tmp_path / "cache") for each in (converted, original)]
+    assert_array_equal(inputs[0], inputs[1][rows])
+
+
+@pytest.mark.parametrize(
+    ("folder", "tags", "others"),
+    [
+        ("a,b [2024] ${x} 'q'", {}, []),
+        ("2024_01", {}, ["data.window=0/8000"]),
+        ("png", {"PatientID": ""}, ["cv.group_by=slice", "cv.holdout=0.2"]),
+    ],
+)
+def test_the_command_that_convert_prints_runs_as_printed(tmp_path, capsys, folder, tags, others):
+    root = write_classes(tmp_path / "data", patients=4, **tags)
+    gepoc("convert", f"data.root={root}", f"output_dir={folder}", "data.size=16", *others)
+    _, *command = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    gepoc(*command, "model=small_cnn", "model.widths=[4]", "train.epochs=1", "output_dir=run")
+    assert len(read_table("run/splits.csv")) == 16
+
+
+def test_convert_numbers_patients_in_an_order_that_cannot_be_rebuilt(tmp_path):
+    root, orders = write_classes(tmp_path / "data", patients=10, slices=1), set()
+    for name in "ab":
+        assert run("convert", root, tmp_path / name, "--key", f"{name}.csv") == 0
+        key = read_table(f"{name}.csv")
+        assert key["patient"].is_monotonic_increasing and key["path"].is_monotonic_increasing
+        orders.add(tuple(key["source_patient"]))
+    assert len(orders) == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "tag", "others"),
+    [
+        (["Smith", "Jones", "Meyer"], "id of {}", []),
+        (["Smith", "Jones", "Meyer"], "", ["cv.group_by=slice"]),
+        (["Smith", "control"], "{}", []),
+    ],
+)
+def test_convert_refuses_patients_folders_as_classes(tmp_path, capsys, names, tag, others):
+    for name in names:
+        write_ct(tmp_path / "data" / name / "1.dcm", PatientID=tag.format(name))
+    assert run("convert", tmp_path / "data", tmp_path / "out", *others) == 1
+    assert "data.labels=TABLE" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_convert_does_not_lose_who_is_who(tmp_path, capsys):
+    root = write_classes(tmp_path / "data", PatientID="ANONYMOUS")
+    assert run("convert", root, tmp_path / "out") == 1
+    assert "data.patient_folder=2" in capsys.readouterr().err
 
 
 def test_convert_carries_over_no_metadata(tmp_path):

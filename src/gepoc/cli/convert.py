@@ -8,9 +8,11 @@ from pathlib import Path
 
 from gepoc.cli.overrides import parse
 from gepoc.config.compose import quoted
+from gepoc.config.schema import Config
 from gepoc.data import conversion
 from gepoc.data.cohort.assembly import build_cohort
 from gepoc.data.cohort.cohort import Cohort
+from gepoc.data.cohort.dealing import most_folds
 from gepoc.data.cohort.summary import describe
 from gepoc.data.demo import or_demo
 from gepoc.data.root import check_outside_data
@@ -45,30 +47,43 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         cohort = build_cohort(
             data, None, config.split_seed, config.cache_dir, by_patient=by_patient
         )
+    conversion.check_classes_name_nobody(cohort, data)
     print(describe(cohort))
     if cohort.slices.burned_in.any() and not args.allow_burned_in:
         raise GepocError(
             "Burned-in text would be copied into the PNGs. Check the slices with `gepoc inspect`; "
             "if they show no patient details, add --allow-burned-in."
         )
-    key = conversion.convert(cohort, folder, config.cache_dir)
+    converted = conversion.convert(cohort, folder, config.cache_dir)
     if args.key:
-        write_csv(args.key, key)
-    print(f"\nWrote {len(key):,} PNGs. To train on them:\n  {_train_command(cohort, folder)}")
+        write_csv(args.key, converted.key)
+    print(f"\nWrote {len(converted.key):,} PNGs.", end=" ")
+    if folds := most_folds(converted.cohort.samples, config.cv, config.split_seed):
+        print(f"To train on them:\n  {_train_command(converted, folder, config, folds)}")
+    else:
+        print(f"They have too few {config.cv.group_by}s to cross-validate.")
 
 
-def _train_command(cohort: Cohort, folder: Path) -> str:
+def _train_command(
+    converted: conversion.Converted, folder: Path, config: Config, folds: int
+) -> str:
     def value(text: object) -> str:
-        plain = re.fullmatch(r"[A-Za-z_/.][\w/.-]*", str(text), re.ASCII)
+        plain = re.fullmatch(r"[A-Za-z_/.][\w/.-]*", str(text), re.ASCII) and text != "null"
         return str(text) if plain else quoted(str(text))
 
+    cohort, cv = converted.cohort, config.cv
     windows = [f"{level:g}/{width:g}" for level, width in cohort.preprocessing.windows]
-    overrides = [
-        f"data.root={value(folder)}",
-        f"data.labels={value(folder / conversion.LABELS)}",
-        f"data.window={windows[0] if len(windows) == 1 else '[' + ','.join(windows) + ']'}",
-        f"data.size={cohort.preprocessing.size}",
-    ]
-    if len(cohort.classes) == 2:
-        overrides.append(f"data.positive={value(cohort.classes[1])}")
-    return shlex.join(["gepoc", "train", *overrides])
+    overrides = {
+        "data.root": value(folder.absolute()),
+        "data.labels": value(folder.absolute() / conversion.LABELS),
+        "data.window": windows[0] if len(windows) == 1 else f"[{','.join(windows)}]",
+        "data.size": cohort.preprocessing.size,
+        "data.positive": len(cohort.classes) == 2 and value(cohort.classes[1]),
+        # The values were checked before they were windowed.
+        "data.check_values": converted.looks_flat and "false",
+        "cv.folds": folds,
+        "cv.group_by": cv.group_by == "slice" and cv.group_by,
+        "cv.holdout": cv.holdout,
+        "cv.seed": config.split_seed,
+    }
+    return shlex.join(["gepoc", "train", *(f"{key}={v}" for key, v in overrides.items() if v)])

@@ -1,16 +1,23 @@
 """Writes a cohort's inputs as 16-bit PNGs with a label table, free of DICOM metadata."""
 
+import secrets
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from gepoc.config.data import DataSettings
 from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.cohort import Cohort
+from gepoc.data.cohort.pixel_checks import FAINTEST_PICTURE
+from gepoc.data.formats.reader import WHITE, Frame, Units
+from gepoc.data.formats.values import Values
+from gepoc.data.ids import id_spelling
 from gepoc.errors import GepocError
 from gepoc.io.files import PARTIAL_SUFFIX
 from gepoc.io.tables import write_csv
@@ -20,13 +27,47 @@ LABELS = "labels.csv"
 UNFINISHED = f".{IMAGES}{PARTIAL_SUFFIX}"
 
 
+class Converted(NamedTuple):
+    cohort: Cohort  # in the order of the PNGs
+    key: pd.DataFrame  # from each PNG to its source; it is not written
+    # Whether some PNG, read back, could be taken for one that was never windowed.
+    looks_flat: bool
+
+
 def check_is_empty(folder: Path) -> None:
     if folder.exists() and any(entry.name != UNFINISHED for entry in folder.iterdir()):
         raise GepocError(f"{folder} is not empty. Choose another output_dir, or empty it.")
 
 
-def convert(cohort: Cohort, folder: Path, cache_dir: Path) -> pd.DataFrame:
-    """Fill the empty `folder`. Returns, but does not write, the key from each PNG to its source."""
+def check_classes_name_nobody(cohort: Cohort, data: DataSettings) -> None:
+    """The classes' names are the only text that goes into the output."""
+    samples, key = cohort.samples, cohort.slices[cohort.samples.key_slice]
+    owners = [
+        person if patient else study or scan
+        for person, patient, study, scan in zip(
+            samples.person, samples.patient, key.study, key.scan, strict=True
+        )
+    ]
+    typed = {data.positive, *(data.rename or {}).values()}
+    of_one_person, named_after = [], []
+    for name in set(cohort.classes) - typed:
+        rows = np.flatnonzero(samples.label == name)
+        if len({owners[row] for row in rows}) == 1:
+            of_one_person.append(name)
+            ids = {*samples.patient[rows], *key.patient_id[rows]} - {None}
+            named_after += [name] * (id_spelling(name) in map(id_spelling, ids))
+    # Of two classes, the names had to be evident or typed.
+    if named_after or len(of_one_person) > max(2, len(cohort.classes) / 2):
+        raise GepocError(
+            f"Classes such as {min(named_after or of_one_person)} hold one patient each, so their "
+            f"names may identify people, and would be written into {LABELS}. Give the labels as "
+            "data.labels=TABLE, or, if these are classes, name them with data.rename."
+        )
+
+
+def convert(cohort: Cohort, folder: Path, cache_dir: Path) -> Converted:
+    """Fill the empty `folder`."""
+    cohort = _in_secret_order(cohort)
     samples, sources, inputs = cohort.samples, cohort.table(), load_inputs(cohort, cache_dir)
     names = [f"{number:07d}.png" for number in range(1, len(samples) + 1)]
     # By person, since the tags that tie two ids to one do not come along.
@@ -43,16 +84,34 @@ def convert(cohort: Cohort, folder: Path, cache_dir: Path) -> pd.DataFrame:
     shutil.rmtree(unfinished, ignore_errors=True)
     unfinished.mkdir(parents=True)
 
-    def write(name: str, image: np.ndarray) -> None:
+    def write(name: str, image: np.ndarray) -> bool:
         # Pillow cannot write three channels at 16 bits.
         pixels = image[0] if len(image) == 1 else np.dstack(list(image))
         (unfinished / name).write_bytes(imagecodecs.png_encode(pixels, level=1))
+        return _looks_flat(pixels)
 
     with ThreadPoolExecutor() as threads:
         written = threads.map(write, names, inputs)
-        list(tqdm(written, "Writing", len(names), leave=False, unit="file", disable=None))
+        flat = list(tqdm(written, "Writing", len(names), leave=False, unit="file", disable=None))
     unfinished.rename(folder / IMAGES)
     write_csv(folder / LABELS, table)
-    return table.assign(
+    key = table.assign(
         source=sources["path"], source_frame=sources["frame"], source_patient=sources["patient"]
     )
+    return Converted(cohort, key, any(flat))
+
+
+def _in_secret_order(cohort: Cohort) -> Cohort:
+    """No seed, name or path has a part in it, or a list of the patients would rebuild the key."""
+    samples = cohort.samples.renumbered()
+    people = list(range(samples.person.max() + 1))
+    secrets.SystemRandom().shuffle(people)
+    order = np.argsort(np.array(people)[samples.person], kind="stable")
+    shared = cohort.root, cohort.preprocessing, cohort.classes, cohort.slices
+    return Cohort(*shared, samples[order].renumbered(), cohort.remarks)
+
+
+def _looks_flat(pixels: np.ndarray) -> bool:
+    values = Values(Frame(pixels, Units.GREY))
+    darkest, brightest = values.span() or (0, WHITE)
+    return bool(values.fault()) or brightest - darkest < FAINTEST_PICTURE * WHITE
