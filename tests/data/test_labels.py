@@ -1,3 +1,6 @@
+import shutil
+
+import openpyxl
 import pydicom
 import pytest
 from pandas.testing import assert_frame_equal
@@ -37,6 +40,10 @@ def series(tmp_path):
         ("folder,label", "{path.parent}/,{label}", []),
         ("SOP Instance UID,label", "{tags.SOPInstanceUID},{label}", []),
         ("SeriesInstanceUID,label", "{tags.SeriesInstanceUID},{label}", []),
+        ("StudyInstanceUID,label", "{tags.StudyInstanceUID},{label}", []),
+        ("path,label", "{path.parent}/{path.stem},{label}", []),
+        ("path,label", "{path.parent.name}/00{path.name},{label}", []),
+        ("folder,label", "{path.parent.name},{label}", []),
         ("Patient ID,label", "{tags.PatientID},{label}", []),
         ("patient,slice,label", "{tags.PatientID},{tags.InstanceNumber},{label}", []),
         ("path,id,label", "x,{tags.SOPInstanceUID},{label}", ["data.columns.uid=id"]),
@@ -76,7 +83,7 @@ def test_an_inverted_column_needs_its_positive_named(root, column):
 
 
 def test_a_patient_column_is_text_and_replaces_the_tag(root):
-    ids = ["007", "NA", "1e5", "null", "1.0", "=x"]
+    ids = ["007", "NAN1", "1e5", "True", "1.0", "=x"]
     rows = [f"{label}/{p},{id_},{label}" for (label, p), id_ in zip(PATIENTS, ids, strict=True)]
     assert listed(build_from(root, "path,patient,label", rows))["patient"].unique().tolist() == ids
 
@@ -184,3 +191,185 @@ def test_a_damaged_file_matters_only_if_it_is_labelled(root):
 def test_unclear_columns_are_refused(root, header, message):
     with pytest.raises(GepocError, match=message):
         build_from(root, header, ["no,1,no"])
+
+
+@pytest.fixture
+def two_visits(tmp_path):
+    """Each patient has an `early` study, and a `late` one. Each study has one series."""
+    for number, (_, patient) in enumerate(PATIENTS):
+        for visit, name in enumerate(["early", "late"]):
+            tags = {
+                "PatientID": patient,
+                "StudyInstanceUID": f"1.2.{number}.{visit}",
+                "AccessionNumber": f"00{number + 1}{visit}",
+                "SeriesInstanceUID": f"1.3.{number}.{visit}",
+                "SeriesNumber": visit + 1,
+            }
+            for instance in (1, 2):
+                path = tmp_path / "data" / patient / name / f"{instance}.dcm"
+                write_ct(path, InstanceNumber=instance, **tags)
+    return tmp_path / "data"
+
+
+def each_patient(row):
+    return [
+        row.format(patient=patient, label=label, number=number, next=number + 1)
+        for number, (label, patient) in enumerate(PATIENTS)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "others"),
+    [
+        ("patient_id,series_id", "{patient},1.3.{number}.1", []),
+        ("patient_id,series_id", "{patient},2.0", []),
+        ("patient_id,series_id", "{patient},late", []),
+        ("patient_id,study_id", "{patient},1.2.{number}.1", []),
+        ("patient,study", "{patient},late", []),
+        ("patient,Accession No.", "{patient},{next}1", []),
+        ("AccessionNumber", "00{next}1", []),
+        ("study_uid,series_number", "1.2.{number}.1,2", []),
+        ("folder,series", "{patient},2", []),
+        ("patient,order", "{patient},00{next}1", ["data.columns.study=order"]),
+    ],
+)
+def test_a_label_goes_only_to_the_scan_that_is_named(two_visits, header, row, others):
+    cohort = build_from(two_visits, f"{header},label", each_patient(row + ",{label}"), *others)
+    expected = [f"{patient}/late/{n}.dcm" for _, patient in PATIENTS for n in (1, 2)]
+    assert listed(cohort)["path"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "role"),
+    [
+        ("CT date", "2024-03-01", "study"),
+        ("order", "00{next}1", "study"),
+        ("which", "late", "study"),
+        ("study", "second", "study"),
+        ("study", "", "study"),
+        ("phase", "venous", "series"),
+    ],
+)
+def test_a_label_is_not_spread_past_a_column_that_tells_scans_apart(two_visits, column, cell, role):
+    table = (two_visits, f"patient,{column},label", each_patient(f"{{patient}},{cell},{{label}}"))
+    with pytest.raises(GepocError, match=rf"(?s)several (studies|series).*columns.{role}=none"):
+        build_from(*table)
+    assert len(listed(build_from(*table, f"data.columns.{role}=none"))) == 24
+
+
+def test_other_columns_do_not_stop_a_label_for_all_of_a_patients_scans(two_visits):
+    rows = each_patient("{patient},1950-01-01,2,GE,{label}")
+    assert len(listed(build_from(two_visits, "patient,birth date,grade,scanner,label", rows))) == 24
+
+
+def test_a_study_column_that_names_no_scan_is_set_aside_only_as_a_whole(root):
+    rows = each_patient("{patient},NLST,{label}")
+    cohort = build_from(root, "patient,study,label", rows)
+    assert_frame_equal(listed(cohort), listed(build(root)))
+    assert "column study names nothing" in cohort.remarks.warnings[0]
+    rows[0] = f"no0,{pydicom.dcmread(root / 'no/no0/1.dcm').StudyInstanceUID},no"
+    with pytest.raises(GepocError, match="row 3: no1 has no study NLST"):
+        build_from(root, "patient,study,label", rows)
+
+
+def test_a_count_of_slices_is_not_taken_for_an_instance_number(tmp_path):
+    root = write_classes(tmp_path / "data", slices=4)
+    table = (root, "patient,label,slices", each_patient("{patient},{label},4"))
+    with pytest.raises(GepocError, match=r"number of slices.*slices=none.*columns.slices=slices"):
+        build_from(*table)
+    assert len(listed(build_from(*table, "data.columns.slices=none"))) == 24
+    assert len(listed(build_from(*table, "data.columns.slices=slices"))) == 6
+    assert len(listed(build_from(*table[:2], each_patient("{patient},{label},2")))) == 6
+
+
+@pytest.mark.parametrize("pair", ['"2, 5"', "2;5", '"[2, 5]"'])
+def test_a_pair_of_numbers_is_a_range_or_a_list_as_told(tmp_path, pair):
+    root, rows = (
+        write_classes(tmp_path / "data", slices=6),
+        each_patient("{patient},{label}," + pair),
+    )
+    with pytest.raises(GepocError, match=r"range 2-5 or a list.*comma_means=range"):
+        build_from(root, "patient,label,slices", rows)
+    for meaning, instances in [("range", {2, 3, 4, 5}), ("list", {2, 5})]:
+        cohort = build_from(root, "patient,label,slices", rows, f"data.comma_means={meaning}")
+        assert set(listed(cohort)["instance"]) == instances
+    rows[0] = "no0,no,1-2"
+    assert set(listed(build_from(root, "patient,label,slices", rows))["instance"]) == {1, 2, 5}
+
+
+def test_a_range_needs_one_acquisition_but_allows_a_copy(root):
+    table = (root, "patient,label,range", each_patient("{patient},{label},1-2"))
+    shutil.copy(root / "no/no0/2.dcm", root / "no/no0/copy")
+    assert len(listed(build_from(*table))) == 12
+    write_ct(root / "no/no1/again", PatientID="no1", InstanceNumber=2)
+    with pytest.raises(GepocError, match=r"row 3: no1 has several slices numbered 2"):
+        build_from(*table)
+
+
+def test_a_folders_range_may_be_merged_but_not_forgotten(series):
+    workbook, path = openpyxl.Workbook(), series.parent / "labels.xlsx"
+    for row in [["folder", "label", "slices"], ["p/p0", "yes", "2-3"], ["p/p1", "yes"]]:
+        workbook.active.append(row)
+    workbook.active.append(["p/p2", "yes", "2-3"])
+    workbook.save(path)
+    with pytest.raises(GepocError, match="row 3: no range, unlike other rows"):
+        build(series, f"data.labels={path}", "data.outside_range=no")
+    workbook.active.merge_cells("C2:C3")
+    workbook.active.row_dimensions[4].hidden = True
+    workbook.save(path)
+    cohort = build(series, f"data.labels={path}", "data.outside_range=no")
+    assert listed(cohort)["label"].tolist() == ["no", "yes", "yes", "no", "no", "no"] * 3
+    assert "hidden or filtered, from row 4" in cohort.remarks.warnings[0]
+
+
+@pytest.mark.parametrize("row", ["no/no0,no0,1,#REF!", "no/no0,#NAME?,1,no", "no/no0,no0,#NUM!,no"])
+def test_a_failed_formula_is_named_by_its_cell(root, row):
+    with pytest.raises(GepocError, match=r"[B-D]2 \(row 2, \w+\): #"):
+        build_from(root, "folder,patient,slices,label", [row])
+
+
+@pytest.mark.parametrize(("header", "cells"), [("Key images", "1-2"), ("from,to", "1,2")])
+def test_ranges_under_an_unknown_name_are_not_ignored(root, header, cells):
+    table = (root, f"folder,label,{header}", each_patient("{label}/{patient},{label}," + cells))
+    with pytest.raises(GepocError, match="seem to hold ranges"):
+        build_from(*table)
+    assert build_from(*table, "data.columns.slices=none").remarks.warnings == ()
+
+
+@pytest.mark.parametrize("missing", ["NA", "n/a", "#N/A", "null", "-", "?", "Unknown"])
+def test_any_spelling_of_missing_is_a_missing_patient(root, missing):
+    rows = each_patient("{label}/{patient},{patient},{label}")
+    rows[0] = f"no/no0,{missing},no"
+    with pytest.raises(GepocError, match=r"(?s)2 slice\(s\) have no patient.*no/no0/1.dcm"):
+        build_from(root, "folder,patient,label", rows)
+
+
+def test_an_id_is_matched_where_only_one_can_be_meant(tmp_path):
+    for number in range(6):
+        write_ct(tmp_path / f"data/06{number}/1.dcm", PatientID=f"tag{number}")
+    rows = each_patient("6{number},{label}")
+    table = (tmp_path / "data", "patient,label", rows, "data.patient_folder=1")
+    assert listed(build_from(*table))["label"].tolist() == ["no"] * 3 + ["yes"] * 3
+    with pytest.raises(GepocError, match=r"patient 60, but a folder .* data.patient_folder=1"):
+        build_from(*table[:3])
+    rows.append("060,no")
+    with pytest.raises(GepocError, match=r"row 2: no file has the patient 60 \(near misses: 060\)"):
+        build_from(*table)
+    write_ct(tmp_path / "data/0061/1.dcm")
+    with pytest.raises(GepocError, match=r"row 3: .* 61 \(near misses: 0061, 061\)"):
+        build_from(*table)
+
+
+@pytest.mark.parametrize(
+    ("cell", "near"),
+    [
+        ("no/no0/1", "no/no0/1.dcm, no/no0/1.ima"),
+        ("no/no1/1.png", "no/no1/1.dcm"),
+        ("C:\\data\\no\\no1\\2.dcm", "no/no1/2.dcm"),
+        ("no2/1.dcm", "no/no2/1.dcm"),
+    ],
+)
+def test_a_path_that_could_mean_something_else_names_its_near_misses(root, cell, near):
+    write_ct(root / "no/no0/1.ima")
+    with pytest.raises(GepocError, match=rf"row 2: no file .*\(near misses: {near}\)"):
+        build_from(root, "path,label", [f"{cell},no", "yes,yes"])

@@ -98,9 +98,16 @@ class DataSettings(Settings):
             raise ValueError("patient_folder counts from 1 below the root, or -1 above the file")
         if self.path_template and self.columns.path:
             raise ValueError("give path_template or columns.path, not both")
-        about_table = [self.path_template, self.outside_range, *self.columns.model_dump().values()]
+        about_table = [
+            self.path_template,
+            self.outside_range,
+            self.comma_means,
+            *self.columns.model_dump().values(),
+        ]
         if self.labels is None and any(about_table):
-            raise ValueError("columns, path_template and outside_range need a table: data.labels")
+            raise ValueError(
+                "columns, path_template, comma_means and outside_range need a table: data.labels"
+            )
         return self
 
 

@@ -1,6 +1,7 @@
 """How people, spreadsheets and anonymisers write an id, or the lack of one."""
 
 import re
+from functools import lru_cache
 
 MISSING = re.compile(
     r"|na|nan|nat|nd|null|nil|none|missing|empty|blank|unk|unknown|undefined|unspecified|tbd"
@@ -18,6 +19,7 @@ def id_spelling(name: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", name.casefold())
 
 
+@lru_cache(2**12)
 def is_missing(cell: str) -> bool:
     """Such as `NA`, `n/a`, `#N/A`, `-`, `?` or `unknown`."""
     return bool(MISSING.fullmatch(_letters(cell)))

@@ -1,13 +1,17 @@
-"""Labels from a table, whose rows pick slices by path, UID, series or patient."""
+"""Labels from a table, whose rows pick slices by path, UID, series, study or patient."""
 
 from collections.abc import Sequence
 
 from gepoc.config.data import DataSettings
 from gepoc.data.checks import Checks
 from gepoc.data.files import Entry, Files
+from gepoc.data.ids import is_missing
 from gepoc.data.labels.classes import class_key
-from gepoc.data.labels.matching import NoMatch, RowMatcher
+from gepoc.data.labels.columns import named_columns
+from gepoc.data.labels.doubts import check_reading
+from gepoc.data.labels.matching import RowMatcher
 from gepoc.data.labels.rows import Row, read_labels
+from gepoc.data.labels.scope import NoMatch
 from gepoc.data.labels.source import Labelled, Labels, LabelSource, Unlabelled
 from gepoc.data.root import data_root
 
@@ -43,11 +47,17 @@ class TableLabels(LabelSource):
                 return Labelled(self._data.outside_range, self._patient(entry, row), row.traits)
             return Unlabelled("outside the labelled range")
 
-        return Labels([labelled(*each) for each in enumerate(files.entries)], self._table.heading)
+        heading = self._data.columns.label or self._table.roles["label"]
+        return Labels([labelled(*each) for each in enumerate(files.entries)], heading)
 
     def _patient(self, entry: Entry, row: Row) -> str | None:
-        from_table = self._table.has_patients and self._data.patient_folder is None
-        return row.patient if from_table else entry.patient
+        if "patient" not in self._table.roles or self._data.patient_folder is not None:
+            return entry.patient
+        name = row.ids.patient
+        # `NA` is an id only where the files bear it too.
+        if is_missing(name) and name not in (entry.patient, *entry.path.split("/")):
+            return None
+        return name
 
     def _class(self, row: Row) -> str:
         return class_key(self._renamed.get(class_key(row.label), row.label))
@@ -56,28 +66,30 @@ class TableLabels(LabelSource):
         """By entry: the row that picks it, and the row whose range narrows its series."""
         table, checks = self._table, self._checks
         roots = [files.root, (self._data.root or files.root).absolute()]
-        matcher = RowMatcher(files.entries, table, roots)
+        matcher = RowMatcher(files.entries, table, roots, named_columns(self._data))
         picked: dict[int, Row] = {}
         narrowed: dict[int, Row] = {}
-        faults, conflicts, overhanging = [], [], 0
+        faults, conflicts, matches, overhanging = [], [], [], 0
         for row in table.rows:
             try:
-                scope = matcher.find(row)
-                inside = matcher.narrow(scope, row)
+                scope = matcher.find(row.ids)
+                if not scope.is_one_image:
+                    matches.append((row, scope))
+                inside = scope.within(row)
             except NoMatch as fault:
                 faults.append(f"row {row.number}: {fault}")
                 continue
-            if row.ranges and len(scope) > 1:
-                narrowed.update(dict.fromkeys(scope, row))
-                overhanging += matcher.overhangs(scope, row)
+            if row.ranges and len(scope.positions) > 1:
+                narrowed.update(dict.fromkeys(scope.positions, row))
+                overhanging += scope.overhangs(row)
             for position in inside:
                 if (other := picked.setdefault(position, row)) is row:
                     continue
                 same_class = self._class(other) == self._class(row)
-                if not same_class or other.patient != row.patient:
+                if not same_class or other.ids.patient != row.ids.patient:
                     what = "patients" if same_class else "labels"
                     conflicts.append(
-                        f"rows {other.number} and {row.number}: two {what} for {row.key}"
+                        f"rows {other.number} and {row.number}: two {what} for {row.ids}"
                     )
 
         checks.problem(
@@ -86,6 +98,11 @@ class TableLabels(LabelSource):
             faults,
         )
         checks.problem(f"These rows of {table.name} conflict; keep one of each:", conflicts)
+        check_reading(table, matches, self._data.columns, self._class, checks)
+        for column in matcher.idle_columns:
+            checks.warnings.append(
+                f"The table's column {column} names nothing in the files, so it was not used."
+            )
         if overhanging:
             checks.warnings.append(
                 f"{overhanging} row(s) give a range that runs past the instance numbers of the "
