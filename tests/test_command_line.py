@@ -17,6 +17,7 @@ from gepoc import GepocError
 from gepoc.config.as_typed import quoted
 from gepoc.config.compose import load
 from gepoc.data.demo import write_cohort
+from gepoc.io.files import digest
 from gepoc.store.lock import exclusive
 from gepoc.store.run import Run
 from tests.support import SCRIPT, failure, gepoc, results, tiny
@@ -107,14 +108,29 @@ def test_a_sweep_takes_odd_paths(phantoms, folder):
 
 
 def test_a_sweep_over_paths_takes_each_as_typed(capsys):
-    message = failure(capsys, "train", "-m", "data.root=2024_01,Röntgen (2),'a,b'", "device=cpu")
-    assert "3 of 3 jobs" in message
-    assert all(f"/{name} is not a folder" in message for name in ("2024_01", "Röntgen (2)", "a,b"))
+    message = failure(
+        capsys, "train", "-m", "data.root=2024_01,Röntgen (2),'a,b',[1,2]", "device=cpu"
+    )
+    assert "4 of 4 jobs" in message
+    for name in ("2024_01", "Röntgen (2)", "a,b", "[1,2]"):
+        assert f"/{name} is not a folder" in message
 
     for name in ("a", "b", "a,b"):
         Path(name).mkdir()
     message = failure(capsys, "train", "-m", "data.root=a,b")
     assert """"data.root='a,b'" or "data.root='a','b'\"""" in message
+
+
+def test_a_sweeps_summary_keeps_the_folder_of_its_command_as_typed(capsys):
+    overrides = ["data.positive=1", "data.root=nowhere", "device=cpu"]
+    failure(capsys, "train", "-m", *overrides)
+    assert Path("runs", f"sweep-{digest(overrides)[:8]}").exists()
+
+
+def test_a_config_folder_may_have_an_odd_name():
+    Path("a, ${b}/model").mkdir(parents=True)
+    Path("a, ${b}/model/mine.yaml").write_text("{_target_: my.Net, weights: none, freeze: none}")
+    assert load(["model=mine"], Path("a, ${b}")).model.target == "my.Net"
 
 
 def test_a_sweep_with_chdir_keeps_relative_paths(phantoms):

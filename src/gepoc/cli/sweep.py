@@ -63,7 +63,10 @@ def _folder(composed: DictConfig) -> Path:
 
 
 def _default_folder(composed: DictConfig) -> Path:
-    return RUNS / f"sweep-{digest(sorted(composed.hydra.overrides.task))[:8]}"
+    # Without the quotes that keep a number as text, which earlier releases did not add.
+    number = re.compile(r"'([\d.]+|true|false)'", re.IGNORECASE)
+    overrides = [number.sub(r"\1", override) for override in composed.hydra.overrides.task]
+    return RUNS / f"sweep-{digest(sorted(overrides))[:8]}"
 
 
 def _names_each_job(composed: DictConfig) -> bool:

@@ -5,20 +5,15 @@ prints errors its own way and drops what a sweep's jobs return.
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 
-from hydra import version
 from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path, get_args_parser
-from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.global_hydra import GlobalHydra
+from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 
 from gepoc.cli import sweep
 from gepoc.config.as_typed import as_typed
-from gepoc.config.compose import CONFIG_NAME, CONFIG_PACKAGE, short_errors, validate
+from gepoc.config.compose import CONFIG_NAME, engine, short_errors, validate
 from gepoc.errors import GepocError
 
 
@@ -27,7 +22,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     hydras_parser.prog = parser.prog
     args = hydras_parser.parse_intermixed_args(argv)
     name = args.config_name or CONFIG_NAME
-    with short_errors(), _engine(args.config_path, args.config_dir) as hydra:
+    with short_errors(), engine(args.config_dir, args.config_path) as hydra:
         # A preset, too, can make a sweep of it.
         mode = RunMode.MULTIRUN if args.multirun else hydra.get_mode(name, as_typed(args.overrides))
         overrides = args.overrides = as_typed(args.overrides, sweeping=mode == RunMode.MULTIRUN)
@@ -42,21 +37,6 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     from gepoc.cli.job import train  # only now, so that a typo does not wait for torch
 
     train(config, sweep.RUNS)
-
-
-@contextmanager
-def _engine(config_path: str | None, config_dir: str | None) -> Iterator[Hydra]:
-    version.setbase("1.3")
-    search_path = create_config_search_path(config_path or f"pkg://{CONFIG_PACKAGE}")
-    if config_dir is not None:
-        if not Path(config_dir).is_dir():
-            raise GepocError(f"--config-dir: {Path(config_dir).absolute()} is not a folder")
-        own = f"file://{Path(config_dir).absolute()}"
-        search_path.prepend("command-line", own, SearchPathQuery(provider="schema"))
-    try:
-        yield Hydra.create_main_hydra2("gepoc", search_path)
-    finally:
-        GlobalHydra.instance().clear()
 
 
 def _shows_only(

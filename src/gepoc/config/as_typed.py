@@ -6,7 +6,7 @@ rightly is left as it is, since a sweep's folder is named after its overrides.
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
@@ -23,8 +23,11 @@ NAMES = r"data\.(name|positive|outside_range|path_template|columns\.\w+|rename\.
 # Any other `${` is text: only a setting or a resolver, such as `oc.env:`, can follow it.
 _INTERPOLATION = rf"\$\{{\s*(\.|[\w.]+:|({'|'.join([*Config.model_fields, 'hydra'])})\s*[.\[}}])"
 _HYDRAS_ESCAPE = r"\\([,()\[\]{}:= ]|\$\{)"
-# Up to the next comma that is in neither quotes nor an interpolation.
-_ITEM = r"""\s*(?:'(?:\\.|[^'])*'|"(?:\\.|[^"])*")\s*(?=,|$)|(?:\$\{[^}]*\}|\\,|[^,])+"""
+# Up to the next comma that is outside quotes and brackets.
+_ITEM = (
+    r"""\s*(?:'(?:\\.|[^'])*'|"(?:\\.|[^"])*")\s*(?=,|$)"""
+    r"|(?:\{.*?\}|\[.*?\]|\(.*?\)|\\,|[^,])+"
+)
 
 
 def as_typed(overrides: Sequence[str], *, sweeping: bool = False) -> list[str]:
@@ -35,10 +38,6 @@ def as_typed(overrides: Sequence[str], *, sweeping: bool = False) -> list[str]:
         return f"{plus}{key}={_protect(key, value, sweeping)}"
 
     return list(map(protected, overrides))
-
-
-def _is_text(key: str) -> bool:
-    return key in (*OUTPUTS, *INPUTS) or bool(re.fullmatch(NAMES, key))
 
 
 def quoted(text: str) -> str:
@@ -55,13 +54,15 @@ def _protect(key: str, value: str, sweeping: bool) -> str:
                 f'"{key}={quoted(value)}" or "{key}={",".join(map(quoted, items))}"'
             )
         return value if _reading(value) == value and "${" not in value else quoted(value)
-    if _is_text(key):
-        return _sweep(value) if sweeping and key not in OUTPUTS else _text(value)
+    if key in OUTPUTS:
+        return _text(value)
+    if key in INPUTS or re.fullmatch(NAMES, key):
+        return _sweep(value, _text) if sweeping else _text(value)
+    # Without -m, these are left as sweeps for Hydra to refuse.
     if key == "report.subgroups":
-        listed = re.fullmatch(r"\[([^\[\]]*)\]", value)
-        return f"[{_texts(listed[1])}]" if listed else _sweep(value) if sweeping else _names(value)
-    if key == "data.rename" and (pairs := re.fullmatch(r"\{([^{}]*)\}", value)):
-        return "{" + re.sub(r"""([^,:]+):(\s*'[^']*'|\s*"[^"]*"|[^,]+)""", _pair, pairs[1]) + "}"
+        return _sweep(value, _list_of_names)
+    if key == "data.rename":
+        return _sweep(value, _mapping_of_names)
     return value if value[0] in "[{'\"" or _parse(value) else _in_quotes(value)
 
 
@@ -76,24 +77,30 @@ def _text(value: str) -> str:
     return value if reading == value == escaped else _in_quotes(escaped)
 
 
-def _texts(values: str) -> str:
+def _each(values: str, protect: Callable[[str], str]) -> str:
     items = _items(values)
-    texts = list(map(_text, items))
-    return values if texts == items else ",".join(texts)
+    protected = list(map(protect, items))
+    return values if protected == items else ",".join(protected)
 
 
-def _names(value: str) -> str:
-    """A list without its brackets is left for Hydra to refuse."""
-    return value if len(_items(value)) > 1 else _text(value)
-
-
-def _sweep(value: str) -> str:
+def _sweep(value: str, protect: Callable[[str], str]) -> str:
     if choices := re.fullmatch(r"choice\((.*)\)", value):
-        return f"choice({_texts(choices[1])})"
+        return f"choice({_each(choices[1], protect)})"
+    if len(_items(value)) > 1:
+        return _each(value, protect)
     parsed = _parse(value)
-    if parsed and parsed.is_sweep_override() and re.match(r"\w+\(|\[", value):
-        return value  # range(1,4) and the like, or several lists
-    return _texts(value) if len(_items(value)) > 1 else _text(value)
+    return value if parsed and parsed.is_sweep_override() else protect(value)  # range(1,4)
+
+
+def _list_of_names(value: str) -> str:
+    names = re.fullmatch(r"\[(.*)\]", value)
+    return f"[{_each(names[1], _text)}]" if names else _text(value)
+
+
+def _mapping_of_names(value: str) -> str:
+    pairs = re.fullmatch(r"\{(.*)\}", value)
+    pair = r"""([^,:]+):(\s*'[^']*'|\s*"[^"]*"|[^,]+)"""
+    return "{" + re.sub(pair, _pair, pairs[1]) + "}" if pairs else value
 
 
 def _pair(pair: re.Match[str]) -> str:

@@ -8,13 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra import version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pydantic import ValidationError
 
-from gepoc.config.as_typed import INPUTS, as_typed, quoted
+from gepoc.config.as_typed import INPUTS, as_typed
+from gepoc.config.as_typed import quoted as quoted
 from gepoc.config.base import flatten
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError
@@ -33,10 +38,23 @@ OmegaConf.register_new_resolver("if_demo", _if_demo, replace=True)
 
 def load(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Config:
     """The validated config for these Hydra overrides."""
-    if config_dir is not None:
-        overrides = [*overrides, f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"]
     with short_errors():
-        return validate(_compose(overrides))
+        return validate(_compose(overrides, config_dir))
+
+
+@contextmanager
+def engine(config_dir: Path | str | None, config_path: str | None = None) -> Iterator[Hydra]:
+    version.setbase("1.3")
+    search_path = create_config_search_path(config_path or f"pkg://{CONFIG_PACKAGE}")
+    if config_dir is not None:
+        if not Path(config_dir).is_dir():
+            raise GepocError(f"--config-dir: {Path(config_dir).absolute()} is not a folder")
+        own = f"file://{Path(config_dir).absolute()}"
+        search_path.prepend("command-line", own, SearchPathQuery(provider="schema"))
+    try:
+        yield Hydra.create_main_hydra2("gepoc", search_path)
+    finally:
+        GlobalHydra.instance().clear()
 
 
 def validate(composed: DictConfig) -> Config:
@@ -77,10 +95,10 @@ def _has_other_spelling(number: float) -> bool:
     return any(name != str(number) and OmegaConf.create(f"[{name}]")[0] == number for name in names)
 
 
-def _compose(overrides: Sequence[str]) -> DictConfig:
+def _compose(overrides: Sequence[str], config_dir: Path | None = None) -> DictConfig:
     with ExitStack() as stack:
         if not GlobalHydra.instance().is_initialized():  # it is, within a sweep
-            stack.enter_context(hydra.initialize_config_module(CONFIG_PACKAGE, version_base="1.3"))
+            stack.enter_context(engine(config_dir))
         return hydra.compose(CONFIG_NAME, as_typed(overrides))
 
 
