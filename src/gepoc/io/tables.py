@@ -102,7 +102,10 @@ def write_csv(path: Path, frame: pd.DataFrame) -> None:
     """Write `frame` atomically, without its index. `read_table` undoes the escaping."""
     safe = frame.rename(columns=_escape)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].astype(object).map(_escape)
+        cells = safe[name].astype(object)
+        # Most columns repeat a few values, and need no change.
+        if any(_escape(cell) is not cell for cell in set(cells.tolist())):
+            safe[name] = cells.map(_escape)
     with atomic(path) as scratch:
         safe.to_csv(scratch, index=False, lineterminator="\n", errors="backslashreplace")
 

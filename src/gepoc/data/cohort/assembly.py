@@ -3,9 +3,11 @@
 Each builder raises one `GepocError` with every problem found.
 """
 
+import gc
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, overload
@@ -44,6 +46,17 @@ class _Pool(NamedTuple):
     heading: str
 
 
+@contextmanager
+def _rarely_collecting() -> Iterator[None]:
+    """Every file's records stay alive, and searching them for garbage takes a fifth of a start."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 @overload
 def build_cohort(
     data: DataSettings, cv: SplitSettings, seed: int, cache_dir: Path, traits: Sequence[str] = ()
@@ -65,7 +78,7 @@ def build_cohort(
     if they are to be split `by_patient` later."""
     by_patient = cv.group_by == "patient" if cv else by_patient
     checks, preprocessing = Checks(), Preprocessing.of(data)
-    with ProcessPool() as processes:
+    with ProcessPool() as processes, _rarely_collecting():
         files, slices, pool, heading = _labelled_pool(data, cache_dir, processes, checks, traits)
         classes = order_classes(Counter(pool.label), data.positive, heading, checks)
         check_traits(traits, pool, checks)

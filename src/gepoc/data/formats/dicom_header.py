@@ -13,7 +13,7 @@ from pydicom.filereader import read_dataset, read_partial
 from pydicom.pixels import get_decoder
 
 from gepoc.data.formats.dicom_kinds import why_no_slice
-from gepoc.data.formats.dicom_tags import frame_tags, numbers, text
+from gepoc.data.formats.dicom_tags import frame_tags, has, numbers, text
 from gepoc.data.formats.limits import check_size
 from gepoc.data.formats.reader import AIR_HU, Header, Place, Units
 from gepoc.errors import GepocError
@@ -61,7 +61,7 @@ def _pixel_tags_offset(dataset: Dataset) -> int:
 
 
 def _with_syntax(dataset: Dataset) -> Dataset:
-    if "TransferSyntaxUID" not in dataset.file_meta:
+    if not has(dataset.file_meta, "TransferSyntaxUID"):
         # A bare data set cannot be compressed, and pydicom has seen how it is laid out.
         implicit, little = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
@@ -115,7 +115,7 @@ def read_header(path: Path) -> Header:
 
 def check_decodable(dataset: Dataset) -> int:
     """Refuse what cannot or should not be decoded, and return the number of frames."""
-    if "Rows" not in dataset or "Columns" not in dataset or "BitsAllocated" not in dataset:
+    if not all(has(dataset, keyword) for keyword in ("Rows", "Columns", "BitsAllocated")):
         raise GepocError("truncated or damaged: its header describes no image")
     frames = int(dataset.get("NumberOfFrames") or 1)
     check_size(frames, dataset.Rows, dataset.Columns)

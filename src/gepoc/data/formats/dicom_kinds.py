@@ -4,7 +4,7 @@ import re
 
 from pydicom import Dataset, uid
 
-from gepoc.data.formats.dicom_tags import frame_tags, text
+from gepoc.data.formats.dicom_tags import frame_tags, has, text
 
 NOT_CT = "DICOM image that is not CT"
 NOT_HOUNSFIELD = "CT map that is not in Hounsfield units"
@@ -45,14 +45,14 @@ def why_no_slice(dataset: Dataset, plane: str | None) -> str | None:
         if TYPES[reason].search(image_type) or words.search(description):
             return reason
     # Some anonymisers store true slices as secondary captures; those keep their geometry.
-    if "Secondary Capture" in name and "ImageOrientationPatient" not in dataset:
+    if "Secondary Capture" in name and not has(dataset, "ImageOrientationPatient"):
         return SCREEN
     # With no sign of what it is, the file was cut short: the checks of a slice will say so.
     if "CT Image" not in name and modality != "CT" and (name or modality):
-        return NOT_CT if "Rows" in dataset else "DICOM object that is not an image"
-    if modality not in ("CT", "OT", "") and "Rows" in dataset:
+        return NOT_CT if has(dataset, "Rows") else "DICOM object that is not an image"
+    if modality not in ("CT", "OT", "") and has(dataset, "Rows"):
         return NOT_CT
-    if (dataset.get("SamplesPerPixel") or 1) > 1 or "RedPaletteColorLookupTableData" in dataset:
+    if (dataset.get("SamplesPerPixel") or 1) > 1 or has(dataset, "RedPaletteColorLookupTableData"):
         return "colour rendering"
     return None if _is_hounsfield(dataset, image_type) else NOT_HOUNSFIELD
 

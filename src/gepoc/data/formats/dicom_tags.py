@@ -8,6 +8,11 @@ from pydicom.datadict import keyword_dict
 from pydicom.multival import MultiValue
 
 
+def has(dataset: Dataset, keyword: str) -> bool:
+    """`keyword in dataset` first tries to read the keyword as a number, which is slow."""
+    return keyword_dict[keyword] in dataset
+
+
 def frame_tags(dataset: Dataset, frame: int, macro: str) -> Dataset:
     """Where a frame's tags are: in its own functional group, the shared one, or at the top."""
     for tag, position in ((0x52009230, frame), (0x52009229, 0)):

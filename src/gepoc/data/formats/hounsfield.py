@@ -7,6 +7,7 @@ from pydicom import Dataset, uid
 from pydicom.pixels import apply_modality_lut, pixel_array
 
 from gepoc.data.formats import dicom_header, jpeg
+from gepoc.data.formats.dicom_tags import has
 from gepoc.data.formats.reader import AIR_HU, Frame, Units
 from gepoc.errors import GepocError
 
@@ -22,7 +23,7 @@ jpeg.register()
 
 
 def decode(dataset: Dataset, frames: Sequence[int]) -> Iterator[Frame]:
-    if "PixelData" not in dataset:
+    if not has(dataset, "PixelData"):
         raise GepocError("truncated: the file ends before its pixels do")
     for frame in frames:
         stored = _stored_values(dataset, frame)
