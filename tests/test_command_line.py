@@ -156,6 +156,7 @@ def test_a_home_that_cannot_be_written_names_cache_dir(phantoms, monkeypatch, ca
     monkeypatch.setenv("HOME", str(Path("home").absolute()))
     monkeypatch.delenv("GEPOC_CACHE")
     assert "cache_dir=DIR" in failure(capsys, command, *tiny(phantoms))
+    assert "cache_dir=DIR" in failure(capsys, command, "device=cpu")  # the demo
 
 
 @pytest.mark.filterwarnings("ignore:flock")

@@ -76,7 +76,7 @@ def test_the_demo_learns_skips_folds_and_says_that_it_is_synthetic(capsys):
 
 def test_the_demo_recipe_never_applies_to_real_data():
     real = load(["data.root=somewhere"])
-    assert (real.train.epochs, real.stopping.max_width, real.data.size) == (10, 0.20, 227)
+    assert (real.train.epochs, real.stop_rule([0]).width_limit, real.data.size) == (10, 0.20, 227)
     assert load(["data.root=somewhere", "stopping=predictive"]).stopping.max_width == 0.10
 
 

@@ -3,3 +3,14 @@
 
 class GepocError(ValueError):
     """Bad input or settings. Commands print the message alone, with no traceback."""
+
+
+class Damaged(GepocError):
+    """A file of a run that training can make again."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return f"{self.fault}. Run the same train command again, which repairs it"

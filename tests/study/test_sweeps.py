@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.support import failure, finish, gepoc, outcome, results, start, table, tiny
@@ -16,7 +17,9 @@ def test_a_sweep_survives_a_failing_job_and_ends_with_a_table(phantoms, capsys):
 
     runs = by_size(Path("runs"))
     (sweep,) = Path("runs").glob("sweep-*")
-    summary = table(sweep / "sweep.csv")
+    summary = pd.read_csv(sweep / "sweep.csv", float_precision="round_trip")
+    assert summary["state"].tolist() == ["complete", "complete", "failed"]
+    summary = summary[:2]
     assert summary["slices_per_class"].tolist() == [12, 20]
     assert summary["mean"].tolist() == [results(runs[n])["estimate"]["mean"] for n in (12, 20)]
     assert (sweep / "figures" / "accuracy_by_size.pdf").exists()

@@ -2,19 +2,15 @@
 
 from pathlib import Path
 
-import numpy as np
 import pydicom
 import pytest
 import torch
 
 from gepoc.config.compose import load
-from gepoc.data.cache import load_inputs
 from gepoc.data.demo import write_cohort
+from gepoc.models.network import Network
 from gepoc.store.identity import FILL
 from gepoc.study.opening import open_run
-from gepoc.training.background import backgrounds
-from gepoc.training.batches import ArrayBatches
-from gepoc.training.inputs import Inputs
 from tests.support import failure, gepoc, tiny
 from tests.training.earlier_runs import forget_code
 
@@ -31,14 +27,17 @@ def narrow(tmp_path_factory):
     return root
 
 
-def test_corners_stay_air_in_each_window(narrow):
-    config = load([*tiny(narrow), "data.window=[lung,abdomen,-1000/100]"])
-    with open_run(config, Path("runs")) as candidate:
-        cohort = candidate.run.cohort
-    inputs = Inputs(load_inputs(cohort, config.cache_dir), torch.device("cpu"))
-    batches = ArrayBatches(inputs, cohort.labels, config.train, backgrounds(cohort, config.train))
-    images = torch.cat([x for x, _ in batches.epoch(np.arange(12), np.random.default_rng(0))])
-    air = torch.tensor([350 / 1500, 0, 0.5]).expand(12, 3)
+def test_corners_stay_air_in_each_window(narrow, monkeypatch):
+    trained_on, forward = [], Network.forward
+
+    def note_input(network, images):
+        trained_on.extend(images if network.training else [])
+        return forward(network, images)
+
+    monkeypatch.setattr(Network, "forward", note_input)
+    gepoc("train", *tiny(narrow), "data.window=[lung,abdomen,-1000/100]", "train.epochs=1")
+    images = torch.stack(trained_on)
+    air = torch.tensor([350 / 1500, 0, 0.5]).expand(len(images), 3)
     for corner in (images[..., 0, 0], images[..., -1, -1]):
         torch.testing.assert_close(corner, air, rtol=0, atol=2e-5)
 

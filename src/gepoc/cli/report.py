@@ -12,7 +12,7 @@ from gepoc.store.study_record import find_runs
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a run, or a folder of runs")
     folder = parser.parse_args(argv).folder
-    runs = find_runs(folder)
+    find_runs(folder)  # fails before the slow imports
 
     from gepoc.report.run_report import write_run_report
     from gepoc.report.study_report import write_study_report
@@ -21,11 +21,10 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     from gepoc.results.ledger import Ledger
     from gepoc.store.run import Run
 
-    ledgers = [Ledger(Run.open(run)) for run in runs]
     if (folder / layout.MANIFEST).exists():
-        results = compute_results(ledgers[0], in_full=True)
-        write_run_report(ledgers[0], results)
+        results = compute_results(ledger := Ledger(Run.open(folder)), in_full=True)
+        write_run_report(ledger, results)
         print(headline(results))
     else:
-        print(text_table(*write_study_report(folder, ledgers)))
+        print(text_table(*write_study_report(folder)))
     print(f"Report: {folder / layout.REPORT}")

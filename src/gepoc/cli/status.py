@@ -2,13 +2,17 @@
 
 import argparse
 import os
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from gepoc.cli.tables import text_table
 from gepoc.errors import GepocError
 from gepoc.report import formatting
 from gepoc.store import layout
+from gepoc.store.fold_record import ARRAYS, RECORD, WEIGHTS, fold_name
 from gepoc.store.lock import is_in_use
 from gepoc.store.results import Results
 from gepoc.store.study_record import find_runs
@@ -22,6 +26,8 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
 
 def _cells(run: Path) -> list[str]:
+    if not (run / layout.MANIFEST).exists():
+        return ["-", "-", "-", "-", "missing"]
     running = is_in_use(run)
     try:
         results = Results.read(run / layout.RESULTS)
@@ -29,8 +35,28 @@ def _cells(run: Path) -> list[str]:
         return ["-", "-", "-", "-", "running" if running else "unfinished"]
     except GepocError as error:
         return ["-", "-", "-", "-", str(error)]
+    if not running and (lacking := _lacking(run, results)):
+        done = len(results.folds) - sum(name.startswith("fold") for name in lacking)
+        state = f"damaged: {', '.join(lacking)}; train again"
+        return [f"{done}/{results.planned_folds}", "-", "-", results.metric, state]
     return [
         *formatting.progress_cells(results),
         results.metric,
         "running" if running else formatting.state(results),
     ]
+
+
+def _lacking(run: Path, results: Results) -> list[str]:
+    """The fits with a file that is gone or cut short. Checksums would take too long here."""
+
+    def is_whole(folder: Path) -> bool:
+        try:
+            with safe_open(folder / WEIGHTS, "numpy"):
+                return (folder / RECORD).exists() and zipfile.is_zipfile(folder / ARRAYS)
+        except (SafetensorError, OSError):
+            return False
+
+    fits = dict.fromkeys(
+        [*(fold_name(fold.fold) for fold in results.folds), *results.final_model.members]
+    )
+    return [name for name in fits if not is_whole(run / layout.FOLDS / name)]

@@ -1,6 +1,7 @@
 """The multirun side of `gepoc train`: Hydra launches each run, and one summary covers them."""
 
 import logging
+import os
 import re
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,8 @@ from gepoc.store import layout
 log = logging.getLogger(__name__)
 
 RUNS = Path("runs")
+# A summary is sent around, so it shows none of these settings.
+MAY_BE_PATHS = re.compile(r"data\.(root|labels|path_template)|model\.weights|.*_dir|.*\.dir")
 
 
 @dataclass
@@ -31,6 +34,7 @@ class Outcome:
     """What a job returns, from whichever process or machine it ran on."""
 
     number: int
+    overrides: list[str]
     run: Path | None = None  # None if it failed before it had a folder
     error: str | None = None
 
@@ -47,8 +51,8 @@ def launch(hydra: Hydra, config_name: str, overrides: list[str]) -> None:
     batches = hydra.multirun(config_name, partial(_run_job, folder), overrides)
     outcomes: list[Outcome] = [job.return_value for batch in batches or () for job in batch]
 
-    if runs := [outcome.run for outcome in outcomes if outcome.run]:
-        _summarise(folder, runs)
+    if any(outcome.run for outcome in outcomes) or (folder / layout.STUDY).exists():
+        _summarise(folder, outcomes)
     if failures := [f"\n  job {each.number}: {each.error}" for each in outcomes if each.error]:
         raise GepocError(f"{len(failures)} of {len(outcomes)} jobs failed:{''.join(failures)}")
 
@@ -79,7 +83,7 @@ def _names_each_job(composed: DictConfig) -> bool:
 def _run_job(folder: Path, composed: DictConfig) -> Outcome:
     log_to_console()
     hydra = HydraConfig.get()
-    outcome = Outcome(hydra.job.num + 1)
+    outcome = Outcome(hydra.job.num + 1, list(hydra.overrides.task))
     log.info("\n== Job %d: %s", outcome.number, " ".join(hydra.overrides.task))
 
     def note_run(run: Path) -> None:
@@ -102,16 +106,30 @@ def _run_job(folder: Path, composed: DictConfig) -> Outcome:
     return outcome
 
 
-def _summarise(folder: Path, runs: list[Path]) -> None:
-    from gepoc.report.study_report import write_study_report
-    from gepoc.results.ledger import Ledger
-    from gepoc.store.run import Run
+def _summarise(folder: Path, outcomes: list[Outcome]) -> None:
+    from gepoc.report.study_report import claim, write_study_report
+    from gepoc.store.study_record import JobRecord, record_jobs
 
+    runs = [outcome.run for outcome in outcomes if outcome.run]
     if len(set(runs)) < len(runs):
         log.warning(
             "some jobs differ in no setting that changes a fold, so they share a run and a "
             "row. To compare stop rules, train with stopping=none and use `gepoc replay`"
         )
-    ledgers = [Ledger(Run.open(run)) for run in dict.fromkeys(runs)]
-    log.info("\n%s", text_table(*write_study_report(folder, ledgers)))
+    shared = set.intersection(*(set(outcome.overrides) for outcome in outcomes))
+    jobs = {}
+    for each in outcomes:
+        own = [
+            o
+            for o in each.overrides
+            if o not in shared and not MAY_BE_PATHS.fullmatch(o.partition("=")[0].lstrip("+"))
+        ]
+        jobs[digest(sorted(each.overrides))] = JobRecord(
+            settings=", ".join(own) or f"job {each.number}",
+            run=os.path.relpath(each.run.resolve(), folder.resolve()) if each.run else None,
+            failed=bool(each.error),
+        )
+    claim(folder)
+    record_jobs(folder, jobs)
+    log.info("\n%s", text_table(*write_study_report(folder)))
     log.info("Sweep report: %s", folder / layout.REPORT)

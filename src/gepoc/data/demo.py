@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gepoc.config.data import DataSettings
+from gepoc.io.array_cache import private_folder
 from gepoc.io.files import atomic
 
 POSITIVE, NEGATIVE = "appendicitis", "control"
@@ -14,8 +15,7 @@ def or_demo(data: DataSettings, cache_dir: Path) -> DataSettings:
     """`data` itself if it names a root; otherwise the demo cohort, generated on first use."""
     if data.root is not None:
         return data
-    cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    root = cache_dir / "demo-1"
+    root = private_folder(cache_dir / "demo-1")
     write_cohort(root)
     return data.model_copy(update={"root": root, "name": "demo", "positive": POSITIVE})
 

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from gepoc.errors import GepocError
 from gepoc.inference.final_model import load_member, members, new_network
-from gepoc.io.files import write_json
+from gepoc.io.files import PARTIAL_SUFFIX, clear_partial, write_json
 from gepoc.results.decider import Decider
+from gepoc.results.exports import note_export, provenance
 from gepoc.results.ledger import Ledger
 from gepoc.store.run import Run
 
@@ -37,7 +38,8 @@ def export(run: Run, path: Path) -> None:
     except ModuleNotFoundError as error:
         raise GepocError(f"export needs gepoc's [onnx] extra ({error})") from error
     members(run)  # refuses an unfinished run
-    preprocessing, rule = run.cohort.preprocessing, Decider(Ledger(run)).rule
+    preprocessing, ledger = run.cohort.preprocessing, Ledger(run)
+    rule = Decider(ledger).rule
     about = {
         "classes": list(run.cohort.classes),
         "size": preprocessing.size,
@@ -48,7 +50,7 @@ def export(run: Run, path: Path) -> None:
             "square in millimetres, then resized. Pictures are padded with black"
         ),
         "output": "(batch, classes) probabilities",
-        "decision": rule.model_dump(),
+        **provenance(ledger, rule),
         "prediction": (
             "The class with the highest probability / prior. With a threshold, the background "
             "unless the other classes' probabilities together reach it. For a patient, the same "
@@ -74,8 +76,11 @@ def export(run: Run, path: Path) -> None:
 
     # Past 2 GB the weights go into a second file, which the first one names.
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+    scratch_name = f".{path.name}-"
+    clear_partial(path.parent, scratch_name)  # of a killed export to the same place
+    with TemporaryDirectory(PARTIAL_SUFFIX, scratch_name, path.parent) as scratch:
         program.save(Path(scratch) / path.name)
         for written in sorted(Path(scratch).iterdir(), reverse=True):
             written.replace(path.with_name(written.name))
-    write_json(path.with_name(f"{path.name}.json"), about)
+    write_json(description := path.with_name(f"{path.name}.json"), about | {"outdated": False})
+    note_export(run.folder, description)

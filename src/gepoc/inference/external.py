@@ -39,10 +39,8 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
     images = digest(sorted(cohort.samples.digests(cohort.slices)))
     _refuse_overwriting(path, images)
 
-    output, decider = (
-        score(run, load_inputs(cohort, config.cache_dir), config.device),
-        Decider(Ledger(run)),
-    )
+    output = score(run, load_inputs(cohort, config.cache_dir), config.device)
+    decider = Decider(ledger := Ledger(run))
     tested = Predictions.of(cohort, np.arange(len(output)), output, np.array(decider.rule.priors))
     table = decider.slices(tested).table(cohort, ["path", "patient", "label"])
     write_csv(path.with_suffix(".csv"), table)
@@ -58,6 +56,7 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
         **dict(set_figures(decider, cohort, [tested], run.config.split_seed, in_full=True)),
         members=final_model,
         patient_score=decider.rule.patient_score,
+        model=ledger.model_fingerprint(),
         decision=decider.rule,
         images=images,
         warnings=warnings,

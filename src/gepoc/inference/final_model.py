@@ -6,8 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from tqdm import tqdm
 
 from gepoc.data.cohort.cohort import Cohort
@@ -15,6 +13,7 @@ from gepoc.data.preprocessing import PREPROCESSING_VERSION
 from gepoc.errors import GepocError
 from gepoc.models.network import Network, to_probabilities
 from gepoc.models.tensors import Tensors, copy_into
+from gepoc.models.weight_files import load_weights
 from gepoc.results.ledger import Ledger
 from gepoc.store import layout
 from gepoc.store.fold_record import WEIGHTS, FoldRecord
@@ -119,6 +118,6 @@ def _check_code(run: Run) -> list[str]:
 
 def _load(live: Tensors, path: Path) -> None:
     try:
-        copy_into(live, load_file(path))
-    except (SafetensorError, KeyError, RuntimeError) as error:
-        raise GepocError(f"{path} is damaged, or does not fit the model ({error})") from error
+        copy_into(live, load_weights(path))
+    except (KeyError, RuntimeError) as error:
+        raise GepocError(f"{path} does not fit the model ({error})") from error

@@ -1,8 +1,10 @@
 """Atomic writes, and the digests that identify content."""
 
+import glob
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +30,17 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def clear_partial(folder: Path, prefix: str = ".", *, recursive: bool = False) -> None:
+    """Remove the scratch files and folders that a killed process left."""
+    for leftover in list(
+        (folder.rglob if recursive else folder.glob)(f"{glob.escape(prefix)}*{PARTIAL_SUFFIX}")
+    ):
+        if leftover.is_dir():
+            shutil.rmtree(leftover, ignore_errors=True)
+        else:
+            leftover.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

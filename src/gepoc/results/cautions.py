@@ -9,6 +9,7 @@ from gepoc.metrics.auc import AUC
 from gepoc.metrics.metric import Cases
 from gepoc.metrics.registry import METRICS
 from gepoc.results.decider import Decider
+from gepoc.results.exports import outdated_exports
 from gepoc.results.ledger import Ledger
 from gepoc.results.predictions import Predictions
 from gepoc.store.results import SetFigures
@@ -45,6 +46,9 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
             "slice are largely that patient's, and can lie far from the mean of the folds. Go by "
             "those by patient."
         )
+
+    if outdated_exports(ledger, decider.rule):
+        yield "An ONNX export is outdated: the final model has changed since. Export it again."
 
     if figures.patient_level and decider.rule.patient_score == "max":
         yield from _slice_count(Predictions.pooled(decider.tested()), decider.rule.background)

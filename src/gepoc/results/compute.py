@@ -5,14 +5,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gepoc.errors import GepocError
 from gepoc.io.tables import write_csv
 from gepoc.results.cautions import cautions
 from gepoc.results.decider import Decider, Withheld
+from gepoc.results.exports import mark_exports
 from gepoc.results.ledger import Ledger
 from gepoc.results.predictions import Predictions, prediction_columns
 from gepoc.results.sets import by_class, by_subgroup, set_figures
 from gepoc.results.summary import summarise
 from gepoc.store import layout
+from gepoc.store.document import Unreadable
 from gepoc.store.results import (
     CrossValidatedFigures,
     DecisionRule,
@@ -46,7 +49,7 @@ def compute_results(ledger: Ledger, in_full: bool = False) -> Results:
         ),
         validation=validated,
         test=held_out,
-        external=_external_tests(run, summary.final_model.members, decider.rule),
+        external=_external_tests(ledger, decider.rule),
         decision=decider.rule,
         cautions=list(cautions(ledger, decider, tested)) if in_full else [],
     )
@@ -56,6 +59,7 @@ def write_results(ledger: Ledger) -> Results:
     folder, results = ledger.run.folder, compute_results(ledger)
     if ledger.folds:
         _write_predictions(ledger)
+    mark_exports(ledger, results.decision)
     untested = ledger.run.cohort.table().iloc[ledger.untested_rows()]
     by_patient = untested.groupby(["patient", "part"]).size().reset_index(name="slices")
     write_csv(folder / layout.UNTESTED, by_patient)
@@ -111,10 +115,13 @@ def _write_or_remove(path: Path, table: pd.DataFrame | None) -> None:
         write_csv(path, table)
 
 
-def _external_tests(run: Run, members: list[str], rule: DecisionRule) -> dict[str, ExternalFigures]:
+def _external_tests(ledger: Ledger, rule: DecisionRule) -> dict[str, ExternalFigures]:
     tests = {}
-    for path in sorted((run.folder / layout.EXTERNAL).glob("*.json")):
-        test = ExternalTest.read(path)
-        outdated = (test.members, test.decision) != (members, rule)
+    for path in sorted((ledger.run.folder / layout.EXTERNAL).glob("[!.]*.json")):
+        try:
+            test = ExternalTest.read(path)
+        except Unreadable as error:
+            raise GepocError(f"{error}. Delete it, and evaluate that set again") from None
+        outdated = (test.model, test.decision) != (ledger.model_fingerprint(), rule)
         tests[path.stem] = ExternalFigures(**dict(test), outdated=outdated)
     return tests

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gepoc.data.cohort.split import HOLDOUT
+from gepoc.io.files import digest
 from gepoc.metrics.registry import METRICS
 from gepoc.results.predictions import Predictions
 from gepoc.stopping.items import FoldItems, pooled_cases
@@ -73,16 +74,12 @@ class Ledger:
         self.run = run
         # In their planned order, up to the first that is missing.
         self.folds: list[FinishedFold] = []
-        for task in run.tasks:
-            if not (record := run.record(task)):
-                break
-            self._add(record)
+        self._load_accepted()
 
     def accept(self, task: Task) -> None:
         """Count a completed task, which must be the first of `missing_tasks`."""
-        record = self.run.accept(task)
-        if task.fold is not None:
-            self._add(record)
+        self.run.accept(task)
+        self._load_accepted()
 
     @property
     def records(self) -> list[FoldRecord]:
@@ -90,7 +87,9 @@ class Ledger:
 
     @property
     def stopped_early(self) -> bool:
-        return bool(self.folds) and self.folds[-1].estimate.stop
+        # A fold that is missing before finished ones must be repaired, whatever the rule says.
+        has_gap = any(map(self.run.is_accepted, self.run.tasks[len(self.folds) :]))
+        return bool(self.folds) and not has_gap and self.folds[-1].estimate.stop
 
     @property
     def needs_another_fold(self) -> bool:
@@ -111,6 +110,10 @@ class Ledger:
         refit = self.run.record(refit_task(self.records))
         return [refit] if refit else []
 
+    def model_fingerprint(self) -> str:
+        """It changes with the final model's members, and with how they were trained."""
+        return digest([(each.folder.name, each.training.history) for each in self.final_model()])
+
     def tested(self) -> Predictions:
         return Predictions.pooled([fold.tested for fold in self.folds])
 
@@ -127,8 +130,12 @@ class Ledger:
         unfinished = self.run.cohort.split.fold_order[len(self.folds) :]
         return np.flatnonzero(np.isin(self.run.cohort.split.parts, unfinished))
 
-    def _add(self, record: FoldRecord) -> None:
-        self.folds.append(FinishedFold(self.run, record, [fold.items for fold in self.folds]))
+    def _load_accepted(self) -> None:
+        """After a repaired fold, that takes in those that were finished before."""
+        for task in self.run.tasks[len(self.folds) :]:
+            if not (record := self.run.record(task)):
+                break
+            self.folds.append(FinishedFold(self.run, record, [fold.items for fold in self.folds]))
 
 
 def training_priors(run: Run, fold: int | None) -> np.ndarray:

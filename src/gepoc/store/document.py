@@ -11,6 +11,10 @@ from gepoc.io.files import write_json
 from gepoc.store.migrations import FORMAT_VERSION, migrate
 
 
+class Unreadable(GepocError):
+    """Unlike a file of a newer format, which is whole."""
+
+
 class Stored(BaseModel):
     """Unknown keys are refused, so that nothing stored is dropped in silence."""
 
@@ -31,7 +35,7 @@ class Document(Stored):
                 migrate(cls.kind, content, version)
                 return cls.model_validate(content)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise GepocError(
+            raise Unreadable(
                 f"{path} is damaged, or was not written by gepoc ({_fault(error)})"
             ) from error
         raise GepocError(

@@ -1,15 +1,16 @@
 """What one fit leaves behind. Everything after training is a function of these records."""
 
 import zipfile
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from gepoc.errors import GepocError
+from gepoc.errors import Damaged
 from gepoc.io.files import atomic
-from gepoc.store.document import Document
+from gepoc.store.document import Document, Unreadable
 from gepoc.store.results import Training
 
 RECORD = "record.json"
@@ -17,6 +18,10 @@ ARRAYS = "arrays.npz"
 WEIGHTS = "weights.safetensors"
 # A report shows this many, and they could all come from one fold.
 MISTAKES_KEPT = 4
+
+
+def fold_name(part: int) -> str:
+    return f"fold-{part}"
 
 
 @dataclass(frozen=True)
@@ -82,16 +87,25 @@ class FoldRecord:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        stored = _RecordFile.read(folder / RECORD)
         groups: dict[str, dict[str, np.ndarray]] = {}
         try:
+            stored = _RecordFile.read(folder / RECORD)
             with np.load(folder / ARRAYS, allow_pickle=False) as arrays:
                 for key, array in arrays.items():
                     group, name = key.split(".")
                     groups.setdefault(group, {})[name] = array
-        except (ValueError, EOFError, zipfile.BadZipFile):
-            raise GepocError(f"{folder} is damaged. Delete it, and train again") from None
-        mistakes = Mistakes(**groups.pop("mistakes"))
+            mistakes = Mistakes(**groups.pop("mistakes"))
+        except Unreadable as error:
+            raise Damaged(str(error)) from None
+        except (
+            ValueError,
+            LookupError,
+            EOFError,
+            FileNotFoundError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ):
+            raise Damaged(f"{folder} is damaged or incomplete") from None
         undrawn = UndrawnScores(**groups.pop("undrawn", {}))  # format 1 has none
         scores = {group: Scores(**arrays) for group, arrays in groups.items()}
         return cls(

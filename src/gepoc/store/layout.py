@@ -22,12 +22,13 @@ FROZEN_WEIGHTS = "frozen.safetensors"
 FOLDS = "folds"  # finished folds that count
 WORK = "work"  # folds in progress; safe to delete
 EXTERNAL = "external"
+EXPORTS = "exports.json"
 DECISIONS = "decisions.json"
 STUDY = "sweep.json"  # in a folder of several runs
 LOCK = ".lock"
 RESERVED = (
     *(CONFIG, LOG, SPLITS, RESULTS, PREDICTIONS, TEST_PREDICTIONS, UNTESTED, CASE_KEY),
-    *(VALIDATION_PREDICTIONS, PATIENT_PREDICTIONS),
+    *(VALIDATION_PREDICTIONS, PATIENT_PREDICTIONS, EXPORTS),
     *(DECISIONS, REPORT, FIGURES, FROZEN_WEIGHTS, FOLDS, WORK, EXTERNAL),
 )
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from gepoc.data.cache import load_inputs
 from gepoc.errors import GepocError
@@ -13,6 +11,7 @@ from gepoc.models.backbones import TIMM_TARGET
 from gepoc.models.network import Network, to_probabilities
 from gepoc.models.own_code import has_own_code
 from gepoc.models.tensors import copy_into
+from gepoc.models.weight_files import load_weights
 from gepoc.store import layout
 from gepoc.store.fold_record import WEIGHTS, FoldRecord
 from gepoc.store.run import Run
@@ -44,16 +43,16 @@ def gives_stored_scores(run: Run, tasks: Sequence[Task], cache_dir: Path) -> boo
         try:
             if record := run.record(task):
                 verdicts.append(_agrees(run, network, record, cache_dir))
-        except (GepocError, OSError, SafetensorError):  # the fold is damaged, or the data is gone
+        except (GepocError, OSError):  # the fold is damaged, or the data is gone
             continue
     known = [verdict for verdict in verdicts if verdict is not None]
     return all(known) if known else None
 
 
 def _agrees(run: Run, network: Network, record: FoldRecord, cache_dir: Path) -> bool | None:
-    stored = load_file(record.folder / WEIGHTS)
+    stored = load_weights(record.folder / WEIGHTS)
     if network.frozen_stages:
-        stored |= load_file(run.folder / layout.FROZEN_WEIGHTS)
+        stored |= load_weights(run.folder / layout.FROZEN_WEIGHTS)
     batch = np.arange(len(record.test.rows))[: run.config.train.test_batch_size]
     slices = load_inputs(run.cohort.subset(record.test.rows[batch]), cache_dir)
     inputs = Inputs(slices, choose_device("cpu"))

@@ -150,6 +150,7 @@ class ExternalTest(SetFigures, Document):
 
     members: list[str]
     patient_score: str
+    model: str | None = None  # the final model's fingerprint
     decision: DecisionRule | None = None
     images: str  # their fingerprint
     warnings: list[str]

@@ -76,22 +76,20 @@ class Run:
     def work_folder(self, task: Task) -> Path:
         return self.folder / layout.WORK / task.name
 
+    def is_accepted(self, task: Task) -> bool:
+        return (self.folder / layout.FOLDS / task.name).exists()
+
     def is_complete(self, task: Task) -> bool:
         """Whether the task has been carried out, accepted or not."""
-        accepted = self.folder / layout.FOLDS / task.name
-        return (self.work_folder(task) / RECORD).exists() or accepted.exists()
+        return (self.work_folder(task) / RECORD).exists() or self.is_accepted(task)
 
-    def accept(self, task: Task) -> FoldRecord:
+    def accept(self, task: Task) -> None:
         """Make a completed task count, by one rename."""
-        accepted = self.folder / layout.FOLDS / task.name
-        # It can exist only if an earlier fold was deleted by hand; then it stands.
-        if not accepted.exists():
-            for file in self.work_folder(task).iterdir():
-                if file.name not in (RECORD, ARRAYS, WEIGHTS):
-                    file.unlink()
-            accepted.parent.mkdir(exist_ok=True)
-            self.work_folder(task).rename(accepted)
-        return FoldRecord.load(accepted)
+        for file in self.work_folder(task).iterdir():
+            if file.name not in (RECORD, ARRAYS, WEIGHTS):
+                file.unlink()
+        (self.folder / layout.FOLDS).mkdir(exist_ok=True)
+        self.work_folder(task).rename(self.folder / layout.FOLDS / task.name)
 
     def _refuse_another(self, stored: "Run") -> None:
         old, new = differing_settings([stored, self])

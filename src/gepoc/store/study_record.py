@@ -1,16 +1,53 @@
 """What a study stores: which runs are its candidates, and in each run what it decided."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Self
+
+from pydantic import Field
 
 from gepoc.errors import GepocError
 from gepoc.store import layout
-from gepoc.store.document import Document, Stored
+from gepoc.store.document import Document, Stored, Unreadable
+
+
+class JobRecord(Stored):
+    settings: str  # those that tell it from the sweep's other jobs, without paths
+    run: str | None  # None if it failed before it had a folder
+    failed: bool
 
 
 class StudyRecord(Document):
     kind = "study"
 
     runs: list[str]  # relative to the study's folder
+    jobs: dict[str, JobRecord] = Field(default_factory=dict)  # by the digest of their overrides
+    # By which a run is known again after it was renamed.
+    identities: dict[str, str] = Field(default_factory=dict)
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        """An empty one, if the folder has none."""
+        try:
+            return cls.read(folder / layout.STUDY)
+        except FileNotFoundError:
+            return cls(runs=[])
+        except Unreadable as error:
+            raise GepocError(
+                f'{error}. Replace its text by {{"runs": []}}, and run the sweep again'
+            ) from None
+
+
+def record_jobs(folder: Path, jobs: Mapping[str, JobRecord]) -> None:
+    """Add a sweep's jobs to the earlier ones. The same job again takes its own place."""
+    earlier = StudyRecord.of(folder)
+    every = {**earlier.jobs, **jobs}
+    replaced = {earlier.jobs[key].run for key in earlier.jobs.keys() & jobs.keys()}
+    runs = [run for run in earlier.runs if run not in replaced] + [
+        job.run for job in every.values() if job.run
+    ]
+    update = {"runs": list(dict.fromkeys(runs)), "jobs": every}
+    earlier.model_copy(update=update).write(folder / layout.STUDY)
 
 
 class Decision(Stored):
@@ -39,13 +76,12 @@ def record_decision(run: Path, decision: Decision) -> None:
 
 
 def find_runs(folder: Path) -> list[Path]:
-    """`folder` if it is a run; otherwise the runs below it, and those that its study names."""
+    """`folder` if it is a run; else those that its study names, gone or not, and those below."""
     if (folder / layout.MANIFEST).exists():
         return [folder]
-    runs = [manifest.parent for manifest in sorted(folder.rglob(layout.MANIFEST))]
-    if (folder / layout.STUDY).exists():
-        runs = [folder / run for run in StudyRecord.read(folder / layout.STUDY).runs] + runs
-    found = dict.fromkeys(run.resolve() for run in runs if (run / layout.MANIFEST).exists())
-    if not found:
+    record = StudyRecord.of(folder)
+    runs = [folder / run for run in record.runs]
+    runs += [manifest.parent for manifest in sorted(folder.rglob(layout.MANIFEST))]
+    if not runs and not record.jobs:
         raise GepocError(f"there is no run in {folder}")
-    return list(found)
+    return list(dict.fromkeys(run.resolve() for run in runs))

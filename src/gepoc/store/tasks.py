@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gepoc.data.cohort.split import Split
-from gepoc.store.fold_record import FoldRecord
+from gepoc.store.fold_record import FoldRecord, fold_name
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Task:
 
 def fold_tasks(split: Split, epochs: int) -> list[Task]:
     return [
-        Task(f"fold-{fold}", f"fold {position}/{split.folds}", fold, epochs)
+        Task(fold_name(fold), f"fold {position}/{split.folds}", fold, epochs)
         for position, fold in enumerate(split.fold_order, 1)
     ]
 

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 
 from gepoc.data.cache import load_inputs
+from gepoc.data.cohort.cohort import Cohort
 from gepoc.metrics.metric import predicted_classes
 from gepoc.models.network import Network, to_probabilities
 from gepoc.models.saliency import grad_cam
-from gepoc.models.tensors import save_snapshot, snapshot
+from gepoc.models.weight_files import save_weights
 from gepoc.store.fold_record import (
     MISTAKES_KEPT,
     WEIGHTS,
@@ -22,6 +23,7 @@ from gepoc.store.fold_record import (
 )
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
+from gepoc.training.background import backgrounds
 from gepoc.training.batches import ArrayBatches
 from gepoc.training.checkpoints import Checkpoints
 from gepoc.training.device import device_name, prepare_process, versions
@@ -46,7 +48,7 @@ class FoldRunner:
         self._trainer = Trainer(
             network, config.train, config.compute, device, from_features=self._from_features
         )
-        self._batches = self._served(self._images, run.cohort.labels)
+        self._batches = self._served(self._images, run.cohort)
         self._precision = str(self._trainer.precision).removeprefix("torch.")
         log.info("Training on the %s in %s", device_name(device), self._precision)
 
@@ -73,7 +75,7 @@ class FoldRunner:
             for rows in (roles.test, roles.validation, roles.holdout)
         )
         mistakes, undrawn = self._mistakes(test), self._score_undrawn(task)
-        save_snapshot(folder / WEIGHTS, snapshot(trainer.weights))
+        save_weights(folder / WEIGHTS, trainer.weights)
         training = VersionedTraining(
             history=progress.history,
             best_epoch=progress.best_epoch,
@@ -85,11 +87,12 @@ class FoldRunner:
         )
         FoldRecord(folder, task.fold, training, test, validation, holdout, mistakes, undrawn).save()
 
-    def _served(self, images: np.ndarray, labels: np.ndarray) -> ArrayBatches:
+    def _served(self, images: np.ndarray, cohort: Cohort) -> ArrayBatches:
         config, network, device = self._run.config, self._trainer.network, self._trainer.device
         if self._from_features:
             images = frozen_features(network, images, device, config.cache_dir)
-        return ArrayBatches(Inputs(images, device), labels, config.train)
+        outside = backgrounds(cohort, config.train)
+        return ArrayBatches(Inputs(images, device), cohort.labels, config.train, outside)
 
     def _score_undrawn(self, task: Task) -> UndrawnScores:
         """The rest of the tested patients' slices. Only those are loaded, and only for now."""
@@ -99,7 +102,7 @@ class FoldRunner:
         if not len(rows := np.union1d(roles.test, roles.holdout)):
             return UndrawnScores()
         theirs = undrawn.subset(rows)
-        batches = self._served(load_inputs(theirs, self._run.config.cache_dir), theirs.labels)
+        batches = self._served(load_inputs(theirs, self._run.config.cache_dir), theirs)
         return UndrawnScores(
             theirs.samples.digests(theirs.slices).astype(str),
             to_probabilities(self._trainer.logits(batches, np.arange(len(rows)))),

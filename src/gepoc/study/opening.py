@@ -10,9 +10,7 @@ from gepoc.data.cohort.assembly import build_cohort
 from gepoc.data.demo import or_demo
 from gepoc.data.root import check_outside_data
 from gepoc.errors import GepocError
-from gepoc.io.files import PARTIAL_SUFFIX
 from gepoc.models.building import build_network
-from gepoc.models.tensors import save_snapshot, snapshot
 from gepoc.models.weights import WeightsUnreachable, fingerprints, load_starting_weights
 from gepoc.store import layout
 from gepoc.store.identity import Identity
@@ -20,6 +18,7 @@ from gepoc.store.lock import exclusive
 from gepoc.store.run import Run
 from gepoc.study.candidate import Candidate
 from gepoc.study.placing import check_folder, place
+from gepoc.study.repair import keep_frozen_layers, repair
 from gepoc.training.cards import choose_device
 
 log = logging.getLogger(__name__)
@@ -54,12 +53,9 @@ def open_run(config: Config, parent: Path) -> Iterator[Candidate]:
     folder.mkdir(parents=True, exist_ok=True)
     with exclusive(folder):
         check_folder(run)
-        # Before anything is written: a half-written checkpoint may be what filled the disk.
-        for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
-            leftover.unlink(missing_ok=True)
+        repair(run)
         run.save()
-        if network.frozen_stages and not (folder / layout.FROZEN_WEIGHTS).exists():
-            save_snapshot(folder / layout.FROZEN_WEIGHTS, snapshot(network.state(frozen=True)))
+        keep_frozen_layers(run, network)
         with _log_file(folder / layout.LOG):
             yield Candidate(run, network)
 

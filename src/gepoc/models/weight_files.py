@@ -1,0 +1,26 @@
+"""Trained weights on disk. Each file carries the checksum of its own tensors."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from gepoc.errors import Damaged
+from gepoc.models.tensors import Tensors, save_snapshot, snapshot, tensor_digest
+
+
+def save_weights(path: Path, live: Tensors) -> None:
+    tensors = snapshot(live)
+    save_snapshot(path, tensors, tensor_digest(tensors))
+
+
+def load_weights(path: Path) -> dict[str, Tensor]:
+    try:
+        with safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            checksum = (file.metadata() or {}).get("note")  # format 1 left it empty
+    except (SafetensorError, FileNotFoundError):
+        raise Damaged(f"{path} is missing or damaged") from None
+    if checksum and checksum != tensor_digest(tensors):
+        raise Damaged(f"{path} is damaged: it does not match its checksum")
+    return tensors
