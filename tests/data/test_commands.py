@@ -6,8 +6,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
+from gepoc import GepocError
 from gepoc.cli import main
 from gepoc.data.cache import load_inputs
+from gepoc.inference.overlap import refuse_overlap
 from gepoc.io.tables import read_table
 from tests.data.scans import build, listed, overrides, write_classes, write_ct
 from tests.support import gepoc
@@ -90,6 +92,16 @@ def test_convert_refuses_patients_folders_as_classes(tmp_path, capsys, names, ta
     assert run("convert", tmp_path / "data", tmp_path / "out", *others) == 1
     assert "data.labels=TABLE" in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_converted_slices_are_no_external_set_for_their_sources(root, tmp_path):
+    assert run("convert", root, tmp_path / "png") == 0
+    sources, converted = build(root), build(tmp_path / "png", "data.labels=labels.csv")
+    others = build(write_classes(tmp_path / "other", classes=["neg", "pos"]))
+    refuse_overlap(converted, others, False, tmp_path / "cache")
+    for own, external in [(sources, converted), (converted, sources)]:
+        with pytest.raises(GepocError, match="12 external images are in the run's own cohort"):
+            refuse_overlap(own, external, False, tmp_path / "cache")
 
 
 def test_convert_does_not_lose_who_is_who(tmp_path, capsys):

@@ -3,6 +3,7 @@
 import secrets
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,8 +86,8 @@ def convert(cohort: Cohort, folder: Path, cache_dir: Path) -> Converted:
     unfinished.mkdir(parents=True)
 
     def write(name: str, image: np.ndarray) -> bool:
+        pixels = _as_picture(image)
         # Pillow cannot write three channels at 16 bits.
-        pixels = image[0] if len(image) == 1 else np.dstack(list(image))
         (unfinished / name).write_bytes(imagecodecs.png_encode(pixels, level=1))
         return _looks_flat(pixels)
 
@@ -99,6 +100,22 @@ def convert(cohort: Cohort, folder: Path, cache_dir: Path) -> Converted:
         source=sources["path"], source_frame=sources["frame"], source_patient=sources["patient"]
     )
     return Converted(cohort, key, any(flat))
+
+
+def digests_as_png(cohort: Cohort, cache_dir: Path) -> np.ndarray:
+    """The digest that each sample has once it is converted; None if it is then blank."""
+    key = cohort.slices[cohort.samples.key_slice]
+    digests = key.digest.copy()
+    digests[key.blank] = None
+    if len(rows := np.flatnonzero(key.is_ct)):
+        inputs = load_inputs(replace(cohort, samples=cohort.samples[rows]), cache_dir)
+        frames = (Frame(_as_picture(image), Units.GREY) for image in inputs)
+        digests[rows] = [frame.digest() if np.ptp(frame.pixels) else None for frame in frames]
+    return digests
+
+
+def _as_picture(image: np.ndarray) -> np.ndarray:
+    return image[0] if len(image) == 1 else np.dstack(list(image))
 
 
 def _in_secret_order(cohort: Cohort) -> Cohort:

@@ -1,5 +1,8 @@
 """Refuses an external set that shares an image or a patient with a run's cohort."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -7,10 +10,15 @@ from gepoc.data.checks import Checks
 from gepoc.data.cohort.cohort import Cohort, SplitCohort
 from gepoc.data.cohort.columns import objects
 from gepoc.data.cohort.patients import most_ids_of_one_person
+from gepoc.data.conversion import digests_as_png
 from gepoc.data.ids import id_spelling, names_nobody
+from gepoc.errors import GepocError
 
 
-def refuse_overlap(own: SplitCohort, external: Cohort, ids_are_reused: bool) -> None:
+def refuse_overlap(
+    own: SplitCohort, external: Cohort, ids_are_reused: bool, cache_dir: Path | None = None
+) -> None:
+    """With `cache_dir`, a slice is also known as the PNG that `convert` makes of it."""
     # The slices that a draw left show who a patient is as well as those that it took.
     cohorts = [own]
     if own.undrawn:
@@ -21,6 +29,8 @@ def refuse_overlap(own: SplitCohort, external: Cohort, ids_are_reused: bool) -> 
         return _among(getattr(theirs, tag), _identifying(cohorts, tag))
 
     is_copy = (_among(theirs.digest, _all(cohorts, "digest")) & ~theirs.blank) | shares("uid")
+    if cache_dir and set(own.slices.units) != set(theirs.units):
+        is_copy |= _is_conversion(own, external, cache_dir)
     checks.problem(
         f"{is_copy.sum()} external images are in the run's own cohort. Remove their patients from "
         "the external set:",
@@ -45,6 +55,15 @@ def refuse_overlap(own: SplitCohort, external: Cohort, ids_are_reused: bool) -> 
             shared,
         )
     checks.raise_problems()
+
+
+def _is_conversion(own: Cohort, external: Cohort, cache_dir: Path) -> np.ndarray:
+    """For each external slice, whether it and one of the run's are a PNG and its source."""
+    matches = np.zeros(len(external.slices), bool)
+    with suppress(GepocError):  # the run's files need not be at hand
+        ours = digests_as_png(own, cache_dir)
+        matches[external.samples.key_slice] = _among(digests_as_png(external, cache_dir), ours)
+    return matches
 
 
 def _all(cohorts: list[SplitCohort], column: str) -> np.ndarray:
