@@ -62,7 +62,7 @@ def test_every_way_to_pick_slices_gives_the_same_cohort(root, header, row, other
 @pytest.mark.parametrize(
     ("negatives", "positives", "classes"),
     [
-        (["No", "no ", "No"], ["Yes", "YES", "Yes"], ("No", "Yes")),
+        (["No", "no ", "No"], ["Yes", "YES.", "Yes"], ("No", "Yes")),
         (["0", "0.0", "0"], ["1.0", "1.0", "1"], ("0", "1")),
     ],
 )
@@ -223,6 +223,7 @@ def each_patient(row):
     [
         ("patient_id,series_id", "{patient},1.3.{number}.1", []),
         ("patient_id,series_id", "{patient},2.0", []),
+        ("patient_id,series_id", "{patient},\uff12", []),
         ("patient_id,series_id", "{patient},late", []),
         ("patient_id,study_id", "{patient},1.2.{number}.1", []),
         ("patient,study", "{patient},late", []),
@@ -270,6 +271,11 @@ def test_a_study_column_that_names_no_scan_is_set_aside_only_as_a_whole(root):
     rows[0] = f"no0,{pydicom.dcmread(root / 'no/no0/1.dcm').StudyInstanceUID},no"
     with pytest.raises(GepocError, match="row 3: no1 has no study NLST"):
         build_from(root, "patient,study,label", rows)
+
+
+def test_a_row_that_finds_nothing_names_each_of_its_ids(root):
+    with pytest.raises(GepocError, match="row 2: no file has the study A1 or the patient x"):
+        build_from(root, "patient,accession,label", ["x,A1,no"])
 
 
 def test_a_count_of_slices_is_not_taken_for_an_instance_number(tmp_path):

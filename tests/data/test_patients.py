@@ -140,6 +140,13 @@ def test_predict_knows_patients_as_train_does(reference_run, elsewhere, tags):
     assert predictions.slices["instance"].tolist() == [3, 2, 1] * 4
 
 
+def test_predict_says_when_it_pools_all_studies(reference_run, elsewhere):
+    retag(elsewhere.rglob("*.dcm"), PatientID="ANON1")
+    predictions = package.predict(reference_run, elsewhere)
+    assert len(predictions.patients) == 1
+    assert "All 4 studies have one patient id" in predictions.warnings[0]
+
+
 @pytest.mark.parametrize("tag", ["StudyInstanceUID", "SeriesInstanceUID"])
 def test_reused_ids_never_excuse_a_uid(phantoms, tmp_path, elsewhere, capsys, reference_run, tag):
     run = shutil.copytree(reference_run, tmp_path / "run")

@@ -201,6 +201,11 @@ def build_unlabelled(
     )
     checks.raise_problems()
     samples = patients.join_by_images(samples, slices, checks)
+    if samples.patient_count == 1 and (studies := len(set(slices.study))) > 1:
+        checks.warnings.append(
+            f"All {studies} studies have one patient id, so they are scored as one patient. If an "
+            "anonymiser gave it, take the patient from a folder with data.patient_folder."
+        )
     telling = slices.digest[~slices.blank]
     if repeats := len(telling) - len(set(telling)):
         checks.warnings.append(f"{repeats:,} slice(s) repeat another, and are scored again.")

@@ -18,6 +18,7 @@ SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testi
 def class_key(label: str) -> str:
     """What `Yes`, `yes ` and `YES` have in common, or `1` and `1.0`."""
     text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    text = text.rstrip(".") or text
     whole_number = re.fullmatch(r"([+-]?\d+)([.,]0+)?", text)
     return str(int(whole_number[1])) if whole_number else text
 

@@ -23,7 +23,7 @@ def normal(text: str) -> str:
 @lru_cache(2**16)
 def loose(text: str) -> str:
     """What `063`, `63` and `63.0` have in common."""
-    return id_spelling(re.sub(r"^(\d+)\.0+$", r"\1", normal(text)))
+    return id_spelling(re.sub(r"^(\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", normal(text))))
 
 
 def positions_by(keys: Iterable[str | None]) -> dict[str, list[int]]:

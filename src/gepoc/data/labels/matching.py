@@ -71,25 +71,28 @@ class RowMatcher:
         if self._table.picker == "path":
             if found := self._paths.find(ids.path):
                 return "path", found
-            raise _not_found("path", ids.path, self._paths.near_misses(ids.path))
+            raise _not_found(f"path {ids.path}", self._paths.near_misses(ids.path))
         for role in ["uid"] if self._table.picker == "uid" else ["series", "study"]:
             if (cell := getattr(ids, role)) and (found := self._by_uid(role).get(normal(cell), [])):
                 return role, found
         if self._table.picker == "uid":
-            raise _not_found("uid", ids.uid, [])
+            raise _not_found(f"uid {ids.uid}", [])
         if found := self._patients.find(ids.patient):
             return "patient", found
         # Where the table's patients are the files', a local name must be one of that patient's.
         if not self._knows_patients and (found := self._by_local_name(ids)):
             return "name", found
-        role = "patient" if ids.patient else self._table.picker
-        if self._table.picker != "patient" and not self._knows_patients:
-            role = next(role for role in PICKERS if getattr(ids, role))
-        near = self._patients.near_misses(ids.patient) if role == "patient" else []
-        fault = _not_found(role, getattr(ids, role), near)
+        raise self._why_unmatched(ids)
+
+    def _why_unmatched(self, ids: Ids) -> NoMatch:
+        near = self._patients.near_misses(ids.patient)
         if not near and (level := self._folder_levels.get(loose(ids.patient))):
-            raise NoMatch(f"{fault}, but a folder has that name: add data.patient_folder={level}")
-        raise fault
+            fault = _not_found(f"patient {ids.patient}", [])
+            return NoMatch(f"{fault}, but a folder has that name: add data.patient_folder={level}")
+        given = [(role, cell) for role, cell in zip(PICKERS, ids, strict=True) if cell]
+        if ids.patient and self._knows_patients:
+            given = given[-1:]
+        return _not_found(" or the ".join(map(" ".join, given)), near)
 
     def _narrowed(self, found: list[int], ids: Ids, role: str, anchor: str) -> list[int]:
         cell = getattr(ids, role)
@@ -180,6 +183,6 @@ class RowMatcher:
         return any(self._patients.find(row.ids.patient) for row in self._table.rows)
 
 
-def _not_found(role: str, cell: str, near: list[str]) -> NoMatch:
+def _not_found(what: str, near: list[str]) -> NoMatch:
     hint = f" (near misses: {', '.join(near)})" if near else ""
-    return NoMatch(f"no file has the {role} {cell}{hint}")
+    return NoMatch(f"no file has the {what}{hint}")
