@@ -159,5 +159,22 @@ def test_the_onnx_export_gives_the_same_probabilities(phantoms, run, tmp_path, m
     expected = package.predict(run, sorted(Path().glob("*.png"))).slices.filter(like="probability_")
     assert exported == pytest.approx(expected.to_numpy(), abs=1e-5)
     about = json.loads(session.get_modelmeta().custom_metadata_map["gepoc"])
-    assert about == json.loads((run / "model.onnx.json").read_text())
+    assert about | {"outdated": False} == json.loads((run / "model.onnx.json").read_text())
     assert (about["windows"], about["size"]) == ([{"level": 60, "width": 300}], size)
+
+
+def test_predict_takes_the_patients_from_folders_when_told(run, elsewhere, capsys):
+    for path in elsewhere.rglob("*.dcm"):
+        image = pydicom.dcmread(path)
+        image.PatientID = "ANON1"
+        image.save_as(path)
+    gepoc("predict", run, elsewhere, "data.patient_folder=2")
+    assert set(table("scores_patients.csv")["patient"]) == {p.name for p in elsewhere.glob("*/*")}
+    assert "run's own" in failure(capsys, "predict", run, elsewhere, "data.size=8")
+
+
+def test_a_converted_copy_is_not_external(phantoms, run, tmp_path, capsys):
+    same = ["data.size=32", "data.window=60/300", "data.positive=appendicitis"]
+    gepoc("convert", f"data.root={phantoms}", *same, f"output_dir={tmp_path / 'png'}")
+    converted = [f"data.root={tmp_path / 'png'}", "data.labels=labels.csv"]
+    assert "in the run's own cohort" in failure(capsys, "evaluate", run, *converted)

@@ -165,3 +165,9 @@ def test_replay_refuses_incomplete_runs(run, table, tmp_path):
     assert "run b has 7 folds" in run("replay", table(as_table(a=STEADY, b=STEADY[:7])), status=1)
     (tmp_path / "a" / "results.json").write_text("{}")
     assert "planned_folds" in run("replay", tmp_path / "a", status=1)
+
+
+@pytest.mark.parametrize("cell", ["NA", "#REF!"])
+def test_a_patient_cell_that_names_nobody_is_refused(run, table, cell):
+    path = table(f"fold,Patient ID,correct,total\n1,a,1,2\n1,{cell},2,2\n")
+    assert cell in run("estimate", path, status=1)

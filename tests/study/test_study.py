@@ -44,7 +44,7 @@ def check_a_study_of_two(phantoms, reference_run, folder, *executor):
             for name, own in settings.items()
         ]
         run_study(candidates, in_step_dropping_the_second, events.append)
-        _, summary = write_study_report(folder, [each.ledger for each in candidates])
+        _, summary = write_study_report(folder)
 
     accepted = [event.folder.name for event in events if isinstance(event, FoldAccepted)]
     assert accepted == ["first", "second", "first", "second", "first", "first"]
@@ -103,7 +103,8 @@ def test_a_folds_figures_are_resampled_once(phantoms, tmp_path, monkeypatch):
     gepoc("train", *tiny(phantoms, tmp_path))
     # Each fold's own, and after it the pooled test and validation sets, by slice and by patient.
     # The first fold's test patients have no other fold to take their threshold from.
-    assert len(sizes) == 4 * (1 + 4) - 1
+    # Each class's come once, at the end.
+    assert len(sizes) == 4 * (1 + 4) - 1 + 2
 
 
 def test_a_sample_may_consist_of_several_slices(phantoms, tmp_path):

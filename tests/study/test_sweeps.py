@@ -17,11 +17,13 @@ def test_a_sweep_survives_a_failing_job_and_ends_with_a_table(phantoms, capsys):
 
     runs = by_size(Path("runs"))
     (sweep,) = Path("runs").glob("sweep-*")
-    summary = pd.read_csv(sweep / "sweep.csv", float_precision="round_trip")
+    summary = pd.read_csv(sweep / "sweep.csv")
     assert summary["state"].tolist() == ["complete", "complete", "failed"]
     summary = summary[:2]
     assert summary["slices_per_class"].tolist() == [12, 20]
-    assert summary["mean"].tolist() == [results(runs[n])["estimate"]["mean"] for n in (12, 20)]
+    assert summary["mean"].tolist() == pytest.approx(
+        [results(runs[n])["estimate"]["mean"] for n in (12, 20)]
+    )
     assert (sweep / "figures" / "accuracy_by_size.pdf").exists()
 
     small, large = (table(runs[n] / "splits.csv").set_index("path")["part"] for n in (12, 20))

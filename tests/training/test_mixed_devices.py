@@ -59,7 +59,8 @@ def test_a_fold_with_a_resume_keeps_every_tensor_on_the_device(opened, model):
         with pytest.raises(Interrupted):
             runner.complete(task, interrupt_in_second_step)
         runner.complete(task, events.append)
-        record = candidate.run.accept(task)
+        candidate.run.accept(task)
+        record = candidate.run.record(task)
 
     assert [event.steps_done for event in events if isinstance(event, FitStarted)] == [0, 1]
     assert len(record.test.rows) == 12

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gepoc.cli.overrides import parse
-from gepoc.config.compose import quoted
+from gepoc.config.as_typed import quoted
 from gepoc.config.schema import Config
 from gepoc.data import conversion
 from gepoc.data.cohort.assembly import build_cohort

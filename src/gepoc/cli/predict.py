@@ -2,19 +2,28 @@
 
 import argparse
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from gepoc.errors import GepocError
 
 log = logging.getLogger(__name__)
 
 PATIENTS_SHOWN = 20
+# Of `data`, those that say how to read new files. For the others, the run's own apply.
+SETTINGS = ("patient_folder", "picture_offset", "check_patients", "check_values")
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     parser.add_argument("run", type=Path, metavar="RUN")
-    parser.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="files or folders")
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help=f"files or folders, and any of {', '.join(f'data.{name}=...' for name in SETTINGS)}",
+    )
     parser.add_argument(
         "-o",
         "--output",
@@ -24,7 +33,9 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     )
     parser.add_argument("--overwrite", action="store_true", help="replace existing tables")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    args = parser.parse_args(argv)
+    args = parser.parse_intermixed_args(argv)
+    overrides = [each for each in args.paths if re.match(r"data\.\w+=", each)]
+    settings, paths = _settings(overrides), [each for each in args.paths if each not in overrides]
     by_patient = args.output.with_stem(f"{args.output.stem}_patients")
     for path in (args.output, by_patient):
         if path.exists() and not args.overwrite:
@@ -35,7 +46,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     from gepoc.training.device import keep_freed_memory
 
     keep_freed_memory()
-    predictions = predict(args.run, args.paths, args.device)
+    predictions = predict(args.run, paths, args.device, **settings)
     write_csv(args.output, predictions.slices)
     write_csv(by_patient, predictions.patients)
     for reason, count in predictions.left_out.items():
@@ -48,3 +59,14 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     summary = summary.dropna(axis=1, how="all")
     print(summary.to_string(index=False, max_rows=PATIENTS_SHOWN, float_format="{:.3f}".format))
     print(f"Wrote {args.output} and {by_patient}")
+
+
+def _settings(overrides: list[str]) -> dict[str, Any]:
+    if not overrides:
+        return {}
+    from gepoc.config.compose import load
+
+    for key in (override.partition("=")[0] for override in overrides):
+        if key.removeprefix("data.") not in SETTINGS:
+            raise GepocError(f"{key} cannot be set here: the run's own setting applies")
+    return load(overrides).data.model_dump(include=set(SETTINGS))

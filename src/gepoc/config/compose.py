@@ -19,7 +19,6 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pydantic import ValidationError
 
 from gepoc.config.as_typed import INPUTS, as_typed
-from gepoc.config.as_typed import quoted as quoted
 from gepoc.config.base import flatten
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError

@@ -18,7 +18,7 @@ from gepoc.io.files import digest
 from gepoc.io.tables import write_csv
 from gepoc.results.decider import Decider
 from gepoc.results.ledger import Ledger
-from gepoc.results.predictions import Predictions
+from gepoc.results.predictions import LabelledPredictions
 from gepoc.results.sets import set_figures
 from gepoc.store import layout
 from gepoc.store.results import ExternalTest
@@ -34,14 +34,16 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
     cohort = build_external(
         data, own.classes, own.preprocessing, config.split_seed, config.cache_dir
     )
-    refuse_overlap(own, cohort, ids_are_reused)
+    refuse_overlap(own, cohort, ids_are_reused, config.cache_dir)
     path = run.folder / layout.EXTERNAL / f"{name}.json"
     images = digest(sorted(cohort.samples.digests(cohort.slices)))
     _refuse_overwriting(path, images)
 
     output = score(run, load_inputs(cohort, config.cache_dir), config.device)
     decider = Decider(ledger := Ledger(run))
-    tested = Predictions.of(cohort, np.arange(len(output)), output, np.array(decider.rule.priors))
+    tested = LabelledPredictions.of(
+        cohort, np.arange(len(output)), output, np.array(decider.rule.priors)
+    )
     table = decider.slices(tested).table(cohort, ["path", "patient", "label"])
     write_csv(path.with_suffix(".csv"), table)
     warnings = input_warnings(run, cohort)

@@ -16,9 +16,9 @@ from gepoc.errors import GepocError
 
 
 def refuse_overlap(
-    own: SplitCohort, external: Cohort, ids_are_reused: bool, cache_dir: Path | None = None
+    own: SplitCohort, external: Cohort, ids_are_reused: bool, cache_dir: Path
 ) -> None:
-    """With `cache_dir`, a slice is also known as the PNG that `convert` makes of it."""
+    """A slice is also known as the PNG that `convert` makes of it."""
     # The slices that a draw left show who a patient is as well as those that it took.
     cohorts = [own]
     if own.undrawn:
@@ -29,7 +29,7 @@ def refuse_overlap(
         return _among(getattr(theirs, tag), _identifying(cohorts, tag))
 
     is_copy = (_among(theirs.digest, _all(cohorts, "digest")) & ~theirs.blank) | shares("uid")
-    if cache_dir and set(own.slices.units) != set(theirs.units):
+    if set(own.slices.units) != set(theirs.units):
         is_copy |= _is_conversion(own, external, cache_dir)
     checks.problem(
         f"{is_copy.sum()} external images are in the run's own cohort. Remove their patients from "

@@ -33,22 +33,39 @@ class Predictions:
 
 
 def predict(
-    run: str | Path, paths: str | Path | Sequence[str | Path], device: str = "auto"
+    run: str | Path,
+    paths: str | Path | Sequence[str | Path],
+    device: str = "auto",
+    *,
+    patient_folder: int | None = None,
+    picture_offset: float | None = None,
+    check_patients: bool = True,
+    check_values: bool = True,
 ) -> Predictions:
-    """Score image files, and every slice under folders, with the final model of `run`."""
+    """Score image files, and every slice under folders, with the final model of `run`.
+
+    The keywords are the `data` settings of those names.
+    """
     stored = Run.open(Path(run))
     members(stored)  # fail before the images are read
     paths = [paths] if isinstance(paths, str | Path) else paths
     with TemporaryDirectory() as scratch:  # these slices are seen once, so none is kept
         cohort = build_unlabelled(
             list(map(Path, paths)),
-            stored.cohort.preprocessing,
+            stored.cohort.preprocessing.with_picture_offset(picture_offset),
             Path(scratch),
             plane=stored.config.data.plane,
+            patient_folder=patient_folder,
+            check_patients=check_patients,
+            check_values=check_values,
         )
         output = score(stored, load_inputs(cohort, Path(scratch)), device)
     warnings, samples = input_warnings(stored, cohort), cohort.table()
-    if seen := pd.Index(cohort.slices.digest).isin(stored.cohort.slices.digest).sum():
+    if (
+        seen := pd.Index(cohort.slices.digest[~cohort.slices.blank])
+        .isin(stored.cohort.slices.digest)
+        .sum()
+    ):
         warnings.append(f"{seen} of these slices are in the run's own cohort.")
     rule = Decider(Ledger(stored)).rule
     priors, called = np.array(rule.priors), predicted_classes(output)

@@ -14,13 +14,13 @@ from gepoc.metrics.bootstrap import CONFIDENCE
 from gepoc.metrics.figures import Figures
 from gepoc.report.formatting import with_interval
 from gepoc.report.plots import GREY, SQUARE, new_figure
-from gepoc.results.predictions import Predictions
+from gepoc.results.predictions import LabelledPredictions
 
 BAND_RESAMPLES = 500
 
 
 class Curve(NamedTuple):
-    predictions: Predictions
+    predictions: LabelledPredictions
     scored_class: int
     figures: Figures
 

@@ -11,7 +11,7 @@ from gepoc.metrics.registry import METRICS
 from gepoc.results.decider import Decider
 from gepoc.results.exports import outdated_exports
 from gepoc.results.ledger import Ledger
-from gepoc.results.predictions import Predictions
+from gepoc.results.predictions import LabelledPredictions
 from gepoc.store.results import SetFigures
 
 # A patient dominates with this share of the slices, if that is also several times the usual.
@@ -51,7 +51,9 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
         yield "An ONNX export is outdated: the final model has changed since. Export it again."
 
     if figures.patient_level and decider.rule.patient_score == "max":
-        yield from _slice_count(Predictions.pooled(decider.tested()), decider.rule.background)
+        yield from _slice_count(
+            LabelledPredictions.pooled(decider.tested()), decider.rule.background
+        )
     if ledger.run.config.data.pairs and ledger.run.cohort.is_focal:
         yield (
             "data.pairs drew the classes in equal numbers. Probabilities and precision by slice "
@@ -59,7 +61,7 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
         )
 
 
-def _slice_count(samples: Predictions, background: int | None) -> Iterator[str]:
+def _slice_count(samples: LabelledPredictions, background: int | None) -> Iterator[str]:
     _, owner, sizes = np.unique(samples.person, return_inverse=True, return_counts=True)
     ill = np.bincount(owner, samples.labels != background) > 0
     auc = AUC.value(Cases(1 * ill, np.c_[-sizes, sizes], np.arange(len(ill))))

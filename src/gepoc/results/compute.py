@@ -11,7 +11,7 @@ from gepoc.results.cautions import cautions
 from gepoc.results.decider import Decider, Withheld
 from gepoc.results.exports import mark_exports
 from gepoc.results.ledger import Ledger
-from gepoc.results.predictions import Predictions, prediction_columns
+from gepoc.results.predictions import LabelledPredictions, prediction_columns
 from gepoc.results.sets import by_class, by_subgroup, set_figures
 from gepoc.results.summary import summarise
 from gepoc.store import layout
@@ -67,14 +67,14 @@ def write_results(ledger: Ledger) -> Results:
     return results
 
 
-def _validated(ledger: Ledger) -> Predictions:
-    return Predictions.pooled([fold.validated for fold in ledger.folds])
+def _validated(ledger: Ledger) -> LabelledPredictions:
+    return LabelledPredictions.pooled([fold.validated for fold in ledger.folds])
 
 
 def _write_predictions(ledger: Ledger) -> None:
     folder, cohort, decider = ledger.run.folder, ledger.run.cohort, Decider(ledger)
 
-    def table(predictions: Predictions, *columns: str) -> pd.DataFrame:
+    def table(predictions: LabelledPredictions, *columns: str) -> pd.DataFrame:
         return decider.slices(predictions).table(cohort, ["path", "patient", *columns, "label"])
 
     tested = table(ledger.tested(), "part").rename(columns={"part": "fold"})

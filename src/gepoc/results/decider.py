@@ -20,7 +20,7 @@ from gepoc.metrics.metric import predicted_classes
 from gepoc.metrics.patients import patient_labels, patient_probabilities
 from gepoc.metrics.thresholds import PATIENTS_USUAL, OperatingPoint, called_at, finding_score
 from gepoc.results.ledger import Ledger, training_priors
-from gepoc.results.predictions import Predictions
+from gepoc.results.predictions import LabelledPredictions
 from gepoc.store.results import DecisionRule
 from gepoc.store.run import Run
 
@@ -57,7 +57,7 @@ class Decider:
     def rule(self) -> DecisionRule:
         """For data outside the folds, and so fitted on them all."""
         try:
-            patients, tested = self._tested_patients, Predictions.pooled(self.tested())
+            patients, tested = self._tested_patients, LabelledPredictions.pooled(self.tested())
             threshold = self._fit(self._patient_point, patients, HOLDOUT)
             most_slices = int(np.bincount(tested.person).max())
         except Withheld:
@@ -71,18 +71,20 @@ class Decider:
             most_slices=most_slices,
         )
 
-    def tested(self) -> list[Predictions]:
+    def tested(self) -> list[LabelledPredictions]:
         """The cross-validated samples, then their patients' undrawn ones."""
         undrawn = [each for fold in self._ledger.folds for each in fold.undrawn]
         return [self._ledger.tested(), *undrawn]
 
-    def slices(self, predictions: Predictions) -> Predictions:
+    def slices(self, predictions: LabelledPredictions) -> LabelledPredictions:
         """At the run's operating point, once there is one and another fold to fit it on."""
         if not self._point:
             return predictions
         return self._called(predictions, self._point, self._ledger.tested()) or predictions
 
-    def patients(self, cohort: Cohort, predictions: Sequence[Predictions]) -> Predictions:
+    def patients(
+        self, cohort: Cohort, predictions: Sequence[LabelledPredictions]
+    ) -> LabelledPredictions:
         """A row for each patient of these samples. Raises `Withheld`."""
         patients = self._aggregated(cohort, predictions)
         if self._background is None:
@@ -105,11 +107,13 @@ class Decider:
         )
 
     @cached_property
-    def _tested_patients(self) -> Predictions:
+    def _tested_patients(self) -> LabelledPredictions:
         return self._aggregated(self._run.cohort, self.tested())
 
-    def _aggregated(self, cohort: Cohort, predictions: Sequence[Predictions]) -> Predictions:
-        samples = Predictions.pooled(predictions)
+    def _aggregated(
+        self, cohort: Cohort, predictions: Sequence[LabelledPredictions]
+    ) -> LabelledPredictions:
+        samples = LabelledPredictions.pooled(predictions)
         _check_whole(cohort, samples)
         if (
             self._background is None
@@ -125,7 +129,9 @@ class Decider:
             called=predicted_classes(scores / self._priors),
         )
 
-    def _fit(self, point: OperatingPoint | None, known: Predictions, part: int) -> float | None:
+    def _fit(
+        self, point: OperatingPoint | None, known: LabelledPredictions, part: int
+    ) -> float | None:
         if point is None or self._background is None:
             return None
         others = known[known.part != part]
@@ -133,8 +139,8 @@ class Decider:
         return point.fit(others.labels != self._background, scores)
 
     def _called(
-        self, predictions: Predictions, point: OperatingPoint, known: Predictions
-    ) -> Predictions | None:
+        self, predictions: LabelledPredictions, point: OperatingPoint, known: LabelledPredictions
+    ) -> LabelledPredictions | None:
         parts, own = np.unique(predictions.part, return_inverse=True)
         fitted = [self._fit(point, known, part) for part in parts]
         if None in fitted or self._background is None:
@@ -144,7 +150,7 @@ class Decider:
         return replace(predictions, called=called)
 
 
-def _check_whole(cohort: Cohort, scored: Predictions) -> None:
+def _check_whole(cohort: Cohort, scored: LabelledPredictions) -> None:
     """A score from some of a patient's slices would follow their number, and so the label."""
     if not cohort.samples.has_patient.all():
         raise Withheld("the patients are unknown")

@@ -8,7 +8,7 @@ import pandas as pd
 from gepoc.data.cohort.split import HOLDOUT
 from gepoc.io.files import digest
 from gepoc.metrics.registry import METRICS
-from gepoc.results.predictions import Predictions
+from gepoc.results.predictions import LabelledPredictions
 from gepoc.stopping.items import FoldItems, pooled_cases
 from gepoc.stopping.rule import Estimate
 from gepoc.store.fold_record import FoldRecord
@@ -24,7 +24,7 @@ class FinishedFold:
         self._run, self.record = run, record
         self._priors = training_priors(run, record.fold)
         self.tested, self.validated = (
-            Predictions.of(run.cohort, scores.rows, scores.probabilities, self._priors)
+            LabelledPredictions.of(run.cohort, scores.rows, scores.probabilities, self._priors)
             for scores in (record.test, record.validation)
         )
         tested, by_patient = self.tested, run.config.cv.group_by == "patient"
@@ -33,7 +33,7 @@ class FinishedFold:
         self._so_far = [*earlier, self.items]
 
     @cached_property
-    def undrawn(self) -> list[Predictions]:
+    def undrawn(self) -> list[LabelledPredictions]:
         return _undrawn(self._run, [self.record], self.record.fold, self._priors)
 
     @cached_property
@@ -114,16 +114,16 @@ class Ledger:
         """It changes with the final model's members, and with how they were trained."""
         return digest([(each.folder.name, each.training.history) for each in self.final_model()])
 
-    def tested(self) -> Predictions:
-        return Predictions.pooled([fold.tested for fold in self.folds])
+    def tested(self) -> LabelledPredictions:
+        return LabelledPredictions.pooled([fold.tested for fold in self.folds])
 
-    def held_out(self) -> list[Predictions]:
+    def held_out(self) -> list[LabelledPredictions]:
         """By the final model, if there is one and a holdout: the drawn samples, then the others."""
         members, priors = self.final_model(), training_priors(self.run, None)
         if not members or not len(rows := members[0].holdout.rows):
             return []
         mean = np.mean([member.holdout.probabilities for member in members], axis=0)
-        drawn = Predictions.of(self.run.cohort, rows, mean, priors)
+        drawn = LabelledPredictions.of(self.run.cohort, rows, mean, priors)
         return [drawn, *_undrawn(self.run, members, HOLDOUT, priors)]
 
     def untested_rows(self) -> np.ndarray:
@@ -148,7 +148,7 @@ def training_priors(run: Run, fold: int | None) -> np.ndarray:
 
 def _undrawn(
     run: Run, records: list[FoldRecord], part: int | None, priors: np.ndarray
-) -> list[Predictions]:
+) -> list[LabelledPredictions]:
     """A part's undrawn samples, by the mean of these fits. Nothing unless all have scored them."""
     if not (cohort := run.cohort.undrawn):
         return []
@@ -158,4 +158,4 @@ def _undrawn(
     if not len(rows) or np.min(places) < 0:
         return []
     scores = [each.undrawn.probabilities[own] for each, own in zip(records, places, strict=True)]
-    return [Predictions.of(cohort, rows, np.mean(scores, axis=0), priors)]
+    return [LabelledPredictions.of(cohort, rows, np.mean(scores, axis=0), priors)]

@@ -16,7 +16,7 @@ from gepoc.metrics.metric import predicted_classes
 
 
 @dataclass(frozen=True, eq=False)
-class Predictions(ColumnTable):
+class LabelledPredictions(ColumnTable):
     """Of samples, or of patients."""
 
     labels: np.ndarray

@@ -10,14 +10,18 @@ from gepoc.metrics.brier import BRIER
 from gepoc.metrics.calibration import calibration
 from gepoc.metrics.figures import Calibration, Figure, Figures
 from gepoc.results.decider import Decider, Withheld
-from gepoc.results.predictions import Predictions
+from gepoc.results.predictions import LabelledPredictions
 from gepoc.results.subgroups import subgroups
 from gepoc.store.results import ClassFigures, PatientFigures, SetFigures
 from gepoc.store.run import Run
 
 
 def set_figures(
-    decider: Decider, cohort: Cohort, predictions: Sequence[Predictions], seed: int, in_full: bool
+    decider: Decider,
+    cohort: Cohort,
+    predictions: Sequence[LabelledPredictions],
+    seed: int,
+    in_full: bool,
 ) -> SetFigures:
     """The first of `predictions` are the set's samples. The others only complete its patients."""
     samples, patient_level, withheld = decider.slices(predictions[0]), None, None
@@ -33,8 +37,8 @@ def set_figures(
     )
 
 
-def _patient_figures(decider: Decider, patients: Predictions, seed: int) -> PatientFigures:
-    def measured(predictions: Predictions) -> dict[str, Any]:
+def _patient_figures(decider: Decider, patients: LabelledPredictions, seed: int) -> PatientFigures:
+    def measured(predictions: LabelledPredictions) -> dict[str, Any]:
         figures = dict(predictions.figures(seed))
         if decider.rule.patient_score == "max":
             figures[BRIER.name] = Figure(reason="not a probability")
@@ -48,7 +52,7 @@ def _patient_figures(decider: Decider, patients: Predictions, seed: int) -> Pati
     return PatientFigures(**measured(patients), aggregation=aggregation, any_finding=any_finding)
 
 
-def by_class(run: Run, samples: Predictions) -> dict[str, ClassFigures]:
+def by_class(run: Run, samples: LabelledPredictions) -> dict[str, ClassFigures]:
     return {
         name: ClassFigures(
             **dict(samples.against_rest([number]).figures(run.config.split_seed)),
@@ -58,12 +62,12 @@ def by_class(run: Run, samples: Predictions) -> dict[str, ClassFigures]:
     }
 
 
-def by_subgroup(run: Run, samples: Predictions) -> dict[str, dict[str, Figures]]:
+def by_subgroup(run: Run, samples: LabelledPredictions) -> dict[str, dict[str, Figures]]:
     return {
         name: {group: samples[own].figures(run.config.split_seed) for group, own in groups.items()}
         for name, groups in subgroups(run, samples.rows)
     }
 
 
-def _calibration(samples: Predictions, number: int) -> Calibration:
+def _calibration(samples: LabelledPredictions, number: int) -> Calibration:
     return calibration(samples.labels == number, samples.probabilities[:, number], samples.person)

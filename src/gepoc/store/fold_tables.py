@@ -4,23 +4,28 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-import pandas as pd
-
+from gepoc.data.ids import is_missing
 from gepoc.errors import GepocError
-from gepoc.io.tables import read_table
+from gepoc.io.tables import find_column, read_table
 from gepoc.stopping.counts import FoldCounts, parse_counts
 from gepoc.stopping.rule import Folds
 from gepoc.store.fold_items import fold_items
 
+# In these, a failed formula is an error.
+READ = [
+    f"{role} {end}"
+    for role in ("run", "fold", "patient")
+    for end in ("", "id", "no", "number", "name")
+]
+
 
 def read_folds(path: Path) -> Mapping[str, Folds]:
     """Each run's folds, in the order of the table. `run` is optional."""
-    try:
-        table = read_table(path, required=["fold", "label"])
-    except GepocError:
-        table = pd.DataFrame()
-    if "label" not in table or "correct" in table:
+    # Either kind has a header with one of these.
+    table = read_table(path, [("correct", "label")], READ)
+    if "correct" in table or "label" not in table or find_column(table, "total"):
         return _read_counts(path)
+    table = read_table(path, ["fold", "label"], READ, warn=lambda _: None)
     keys = _key_columns(path, list(table.columns))
     if "patient" in keys and not table[keys["patient"]].any():
         del keys["patient"]  # as in predictions.csv, where patients are unknown
@@ -38,7 +43,7 @@ def _fold_key(label: str) -> str:
 
 def _read_counts(path: Path) -> dict[str, list[FoldCounts]]:
     """The table has a row per fold, or with a `patient` column a row per patient."""
-    table = read_table(path, required=["correct", "total"])
+    table = read_table(path, ["correct", "total"], READ, warn=lambda _: None)
     keys = _key_columns(path, list(table.columns))
     runs: dict[str, dict[str, dict[str, FoldCounts]]] = {}
     for number, row in table.to_dict("index").items():
@@ -78,8 +83,8 @@ def _key_columns(path: Path, columns: list[str]) -> dict[str, str]:
 
 def _check_key(where: str, key: dict[str, str]) -> None:
     for role, value in key.items():
-        if not value:
-            raise GepocError(f"{where}: the {role} is empty.")
+        if not value or (role == "patient" and is_missing(value)):
+            raise GepocError(f"{where}: the {role} is {value or 'empty'}.")
     if "fold" in key and not re.search(r"\d", key["fold"]):
         raise GepocError(
             f"{where}: the fold {key['fold']!r} has no number. Remove rows of sums and means."
