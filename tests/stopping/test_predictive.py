@@ -20,15 +20,16 @@ def test_the_limits_solve_the_documented_equations():
     accuracy, items, folds = np.array([88, 75, 98, 90]) / 125, 125, 10
     seen, mean = len(accuracy), accuracy.mean()
     pearson = np.sum((accuracy - mean) ** 2) / (mean * (1 - mean) / items)
-    information = 1 - 1 / ((1 - mean) * items * seen)
+    information = 1 - 1 / ((1 - mean) * items * seen / 3)
 
     def averaged(function):
         def weighted(step):
             # By the correlation within a fold, and by the size of unknown patients.
             return sum(
-                function(dispersion)
+                share
+                * function(dispersion)
                 * stats.chi2.pdf(pearson, seen - 1, scale=dispersion) ** information
-                for dispersion in (1 + (items - 1) * 1e-5**step, items**step)
+                for share, dispersion in ((0.6, 1 + (items - 1) * 1e-5**step), (0.4, items**step))
             )
 
         return integrate.quad(weighted, 0, 1)[0]

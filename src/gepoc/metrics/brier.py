@@ -18,5 +18,5 @@ BRIER = Metric(
     _brier,
     undefined_when="there are no cases",
     in_percent=False,
-    imagined_weight=0.3,
+    imagined_weight=0.5,
 )

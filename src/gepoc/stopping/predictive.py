@@ -17,6 +17,8 @@ _CORRELATIONS = 1e-5**_STEPS
 # A run stops when its folds agree, so at the stop the spread beyond binomial noise is too low on
 # average. Counting it this many times restores the coverage; benchmarks/stopping.py measures it.
 _STOPPING_ALLOWANCE = 2.5
+# Where the patients are not given: their share of the prior, and how many errors may be one's.
+_UNKNOWN_SHARE, _UNKNOWN_CLUMP = 0.4, 3
 # Smaller folds (leave-one-out) have hardly any such spread to add to. They get half the risk.
 _TINY_FOLD = 4
 # Fewer patients of a class, at equal size, say too little of a pooled metric's variance.
@@ -105,14 +107,15 @@ def _quantile(
 ) -> Floats:
     """How many binomial SDs the range reaches. `between` is the variance among the folds."""
     most = np.maximum(items, 1)[:, None]
-    # Unknown patients may have any size. They get half the prior, log-uniform on the dispersion.
+    # Unknown patients may have any size. Their part of the prior is log-uniform on the dispersion.
     dispersions = np.hstack([1 + (most - 1) * _CORRELATIONS, most**_STEPS])
     log_prior = np.zeros(dispersions.shape)
-    log_prior[has_patients, len(_STEPS) :] = -np.inf
+    odds = np.log(_UNKNOWN_SHARE / (1 - _UNKNOWN_SHARE))
+    log_prior[:, len(_STEPS) :] = np.where(has_patients, -np.inf, odds)[:, None]
 
     # The spread is read from where the errors fall. Of e errors, 1 - 1/e of the usual information
     # is left: a single one could not have fallen otherwise than in one fold.
-    errors = np.minimum(mean, 1 - mean) * items * seen
+    errors = np.minimum(mean, 1 - mean) * items * seen / np.where(has_patients, 1, _UNKNOWN_CLUMP)
     information = 1 - 1 / np.maximum(errors, 1)
     pearson = seen * between / np.where(information > 0, mean * (1 - mean) / items, 1)
     deviance = (seen - 1) * np.log(dispersions) + pearson[:, None] / dispersions
