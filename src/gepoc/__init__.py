@@ -8,10 +8,19 @@ from gepoc.errors import GepocError
 if TYPE_CHECKING:
     from gepoc.data.formats.registry import read_ct
     from gepoc.inference.prediction import predict
+    from gepoc.stopping.racing import survivors
     from gepoc.stopping.rule import estimate, estimate_metric
     from gepoc.stopping.scikit import cross_validate
 
-__all__ = ["GepocError", "cross_validate", "estimate", "estimate_metric", "predict", "read_ct"]
+__all__ = [
+    "GepocError",
+    "cross_validate",
+    "estimate",
+    "estimate_metric",
+    "predict",
+    "read_ct",
+    "survivors",
+]
 
 # Imported on first use, so that `estimate` never pays for torch.
 _HOMES = {
@@ -20,6 +29,7 @@ _HOMES = {
     "estimate_metric": "gepoc.stopping.rule",
     "predict": "gepoc.inference.prediction",
     "read_ct": "gepoc.data.formats.registry",
+    "survivors": "gepoc.stopping.racing",
 }
 
 

@@ -14,6 +14,11 @@ def _specificity(counts: Resamples) -> np.ndarray:
     return counts.averaged((others - (counts.called - counts.hits)) / others)
 
 
+def _influence_on_accuracy(cases: Cases) -> np.ndarray:
+    hits = cases.called == cases.labels
+    return (hits - hits.mean()) / len(hits)
+
+
 def _influence_on_mean_recall(cases: Cases) -> np.ndarray:
     hits, sizes = cases.called == cases.labels, cases.class_sizes
     recall = np.bincount(cases.labels, hits) / sizes
@@ -26,6 +31,7 @@ ACCURACY = Metric(
     lambda counts: counts.hits.sum(1) / counts.total,
     undefined_when="there are no cases",
     chance=np.max,
+    influence=_influence_on_accuracy,
 )
 SENSITIVITY = Metric(
     "sensitivity",

@@ -72,9 +72,10 @@ class Metric:
     # The weight of the extreme patient whom its interval imagines. A count needs a whole one; a
     # score is seldom at its very worst, and benchmarks/intervals.py shows that less will do.
     imagined_weight: float = 1.0
-    # What a model that knows nothing can reach, from the classes' shares. Primary metrics have it.
+    # A primary metric has both of these.
+    # What a model that knows nothing can reach, from the classes' shares.
     chance: Callable[[np.ndarray], float] | None = None
-    # How far each case moves the value, to first order. A metric that is pooled over folds has it.
+    # How far each case moves the value, to first order.
     influence: Callable[[Cases], np.ndarray] | None = None
 
     @property
