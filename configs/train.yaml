@@ -51,6 +51,9 @@ report:
   images: dicom # which errors the report may show: dicom, all (PNG and JPEG too) or none
   subgroups: null # columns of the label table, such as [site,sex]; null: DICOM's vendor, sex and age
 
+race:
+  margin: 0.01 # `gepoc race` drops a candidate that is unlikely to win by more than this
+
 hydra:
   output_subdir: null
   run:

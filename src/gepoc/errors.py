@@ -14,3 +14,7 @@ class Damaged(GepocError):
 
     def __str__(self) -> str:
         return f"{self.fault}. Run the same train command again, which repairs it"
+
+
+class Unavailable(GepocError):
+    """What a run needs is busy or gone. That says nothing about the run, so a race ends on it."""

@@ -44,7 +44,7 @@ def check_a_study_of_two(phantoms, reference_run, folder, *executor):
             for name, own in settings.items()
         ]
         run_study(candidates, in_step_dropping_the_second, events.append)
-        _, summary = write_study_report(folder)
+        _, summary = write_study_report(folder).table()
 
     accepted = [event.folder.name for event in events if isinstance(event, FoldAccepted)]
     assert accepted == ["first", "second", "first", "second", "first", "first"]

@@ -13,6 +13,8 @@ from gepoc.errors import GepocError
 # Each is a module in `gepoc.cli` with `main(parser, argv)`, imported only when asked for.
 COMMANDS = {
     "train": "cross-validate a classifier; takes Hydra overrides, and -m for a sweep",
+    "race": "find the best of several models or settings, dropping the losers early",
+    "compare": "rank runs that share a split, and test their differences",
     "inspect": "check a cohort and show what the model will see, without training",
     "convert": "write a cohort as 16-bit PNGs with a label table",
     "status": "list the runs in a folder",
@@ -22,7 +24,7 @@ COMMANDS = {
     "export": "write a run's final model as ONNX",
     "doctor": "check that the GPU computes what the CPU does, and how fast",
     "estimate": "say whether the remaining folds can be skipped, from counts",
-    "replay": "replay complete cross-validations under each stopping method",
+    "replay": "replay complete cross-validations under each stopping method, or as races",
     "calibrate": "repeat the paper's selection of G-EPOC's series",
 }
 

@@ -44,7 +44,7 @@ class Console:
             case FoldAccepted(_, results):
                 log.info(wording.fold_line(results, len(results.folds)))
             case RunEnded(_, results):
-                _show_end(results)
+                show_end(results)
 
 
 def _show_start(event: RunStarted) -> None:
@@ -62,7 +62,7 @@ def _show_start(event: RunStarted) -> None:
         log.info(wording.fold_line(event.results, done))
 
 
-def _show_end(results: Results) -> None:
+def show_end(results: Results) -> None:
     log.info("\n%s\n", performance(results))
     for sentence in [wording.stop_story(results), *wording.other_methods(results)]:
         log.info(sentence)

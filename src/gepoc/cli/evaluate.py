@@ -1,4 +1,4 @@
-"""`gepoc evaluate RUN data.root=...`: test a run's final model on an external set."""
+"""`gepoc evaluate RUN data.root=...`: test a run's final model on other data."""
 
 import argparse
 from collections.abc import Sequence
@@ -22,18 +22,26 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         action="store_true",
         help="patient ids that the run's cohort also has belong to other people",
     )
+    parser.add_argument(
+        "--holdout",
+        action="store_true",
+        help="open the held-out figures that a sweep or a race has kept back",
+    )
     args, config = parse(parser, argv)
     for override in args.overrides:
         key = override.partition("=")[0].lstrip("+")
         if key in FIXED or key.partition(".")[0] not in ALLOWED:
             raise GepocError(f"{key} cannot be set here: the run's own setting applies")
-    if config.data.root is None:
+    if config.data.root is None and not args.holdout:
         raise GepocError("say where the external images are: add data.root=DIR")
     run = Run.open(args.run)
+    if args.holdout and not run.config.cv.holdout:
+        raise GepocError(f"{run.folder} has no held-out set: it was trained with cv.holdout=0")
 
     from gepoc.cli.console import performance
     from gepoc.data.cohort.summary import describe
     from gepoc.inference.external import evaluate
+    from gepoc.inference.final_model import members
     from gepoc.report.run_report import write_run_report
     from gepoc.results.compute import write_results
     from gepoc.results.ledger import Ledger
@@ -41,7 +49,11 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
     keep_freed_memory()
     with exclusive(run.folder):
-        print(describe(evaluate(run, config, args.name, args.ids_are_reused)))
+        members(run)  # refuses an unfinished run
+        if config.data.root is not None:
+            print(describe(evaluate(run, config, args.name, args.ids_are_reused)))
+        if args.holdout:
+            run.unseal()
         ledger = Ledger(run)
         results = write_results(ledger)
         print(f"\n{performance(results)}\n\nReport: {write_run_report(ledger, results)}")

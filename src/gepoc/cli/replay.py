@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from gepoc.cli.replay_races import races_text, replay_races
 from gepoc.cli.rule_options import add_rule_options
 from gepoc.cli.tables import markdown_table, points
 from gepoc.errors import GepocError
@@ -16,6 +17,7 @@ from gepoc.metrics.registry import METRICS
 from gepoc.results.complete_runs import CompleteRuns, read_complete_runs
 from gepoc.stopping.counts import CountArrays
 from gepoc.stopping.paper_tests import paper_tests
+from gepoc.stopping.racing import MARGIN
 from gepoc.stopping.registry import METHODS
 from gepoc.stopping.replay import Replay, time_saved
 from gepoc.stopping.rule import StopRule
@@ -58,10 +60,26 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> None:
         action="store_true",
         help="add the paper's tests of G-EPOC: all subsets of N folds, midpoints, time saved",
     )
+    parser.add_argument("--race", action="store_true", help="replay the runs as a race instead")
+    parser.add_argument(
+        "--group-by",
+        type=lambda text: list(map(int, text.split(","))),
+        default=[],
+        metavar="1,3",
+        help="with --race: the fields of a run's name, between |, that say which race it is in",
+    )
+    parser.add_argument(
+        "--margin", type=float, default=MARGIN, help="with --race (default: %(default)s)"
+    )
     args = parser.parse_intermixed_args(argv)
 
-    reports = [_replay(runs, args) for runs in read_complete_runs(args.paths, args.metric)]
-    print(json.dumps(reports, indent=2) if args.json else "\n\n".join(map(_text, reports)))
+    sources = read_complete_runs(args.paths, args.metric)
+    if args.race or args.group_by:
+        reports = [replay_races(runs, args.group_by, args.margin) for runs in sources]
+    else:
+        reports = [_replay(runs, args) for runs in sources]
+    texts = (races_text(each) if "races" in each else _text(each) for each in reports)
+    print(json.dumps(reports, indent=2) if args.json else "\n\n".join(texts))
 
 
 def _replay(source: CompleteRuns, args: argparse.Namespace) -> Figures:

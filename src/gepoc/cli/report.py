@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from gepoc.cli.tables import text_table
 from gepoc.store import layout
 from gepoc.store.study_record import find_runs
 
@@ -14,6 +13,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     folder = parser.parse_args(argv).folder
     find_runs(folder)  # fails before the slow imports
 
+    from gepoc.cli.study_text import study_text
     from gepoc.report.run_report import write_run_report
     from gepoc.report.study_report import write_study_report
     from gepoc.report.wording import headline
@@ -26,5 +26,5 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         write_run_report(ledger, results)
         print(headline(results))
     else:
-        print(text_table(*write_study_report(folder)))
+        print(study_text(write_study_report(folder)))
     print(f"Report: {folder / layout.REPORT}")

@@ -11,7 +11,7 @@ from hydra._internal.hydra import Hydra
 from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 
-from gepoc.cli import sweep
+from gepoc.cli import jobs, sweep
 from gepoc.config.as_typed import as_typed
 from gepoc.config.compose import CONFIG_NAME, engine, short_errors, validate
 from gepoc.errors import GepocError
@@ -36,7 +36,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
     from gepoc.cli.job import train  # only now, so that a typo does not wait for torch
 
-    train(config, sweep.RUNS)
+    train(config, jobs.RUNS)
 
 
 def _shows_only(

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from gepoc.config.base import Settings
 from gepoc.config.data import DataSettings, Seed, SplitSettings
@@ -48,6 +48,10 @@ class ReportSettings(Settings):
         return [names] if isinstance(names, str | int) else names
 
 
+class RaceSettings(Settings):
+    margin: float = Field(default=0.01, ge=0, lt=1)
+
+
 class Config(Settings):
     seed: Seed
     device: str
@@ -63,6 +67,7 @@ class Config(Settings):
     compute: ComputeSettings
     executor: ExecutorSettings
     report: ReportSettings
+    race: RaceSettings = RaceSettings()
 
     @field_validator("output_dir", "cache_dir")
     @classmethod

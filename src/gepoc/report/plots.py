@@ -9,9 +9,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gepoc.metrics.figures import Figures
 from gepoc.metrics.metric import Metric
-from gepoc.metrics.registry import METRICS
 from gepoc.stopping.registry import METHODS
-from gepoc.store.results import Headline, Results
+from gepoc.store.results import Results
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
@@ -81,24 +80,6 @@ def confusion_matrix(figures: Figures, classes: Sequence[str]) -> Figure:
     axes.set_yticks(centres, classes, rotation=90 if len(classes) < 4 else 0, va="center")
     axes.set(xlabel="Predicted", ylabel="Labelled", ylim=(len(classes), 0), frame_on=False)
     axes.tick_params(length=0)
-    return figure
-
-
-def by_size(lines: dict[str, list[tuple[int, Headline]]], title: str) -> Figure:
-    """Figure 4 of Noguchi et al.: each line's (size, estimate) points, with their ranges."""
-    figure, axes = new_figure((7.0, 3.4))
-    for label, points in lines.items():
-        sizes = [size for size, _ in points]
-        mean, lower, upper = zip(*((e.mean, e.lower, e.upper) for _, e in points), strict=True)
-        (line,) = axes.plot(sizes, mean, "o-", lw=1.8, ms=4, label=label or None)
-        axes.fill_between(sizes, lower, upper, color=line.get_color(), alpha=0.14, lw=0)
-        axes.vlines(sizes, lower, upper, color=line.get_color(), lw=1)
-    axes.set_xticks(sorted({size for points in lines.values() for size, _ in points}))
-    axes.set(xlabel="Slices per class", ylabel=title)
-    if all(METRICS[each.metric].in_percent for points in lines.values() for _, each in points):
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    if any(lines):
-        figure.legend(loc="outside upper center")
     return figure
 
 

@@ -7,6 +7,11 @@ from gepoc.report.formatting import duration, metric_cell, score, span, with_int
 from gepoc.stopping.registry import METHODS, NO_STOP, range_method
 from gepoc.store.results import Results, SetFigures, Summary
 
+SEALED = (
+    "The held-out figures are kept back, since choosing by them would spoil them. Choose a run "
+    "first; `gepoc evaluate RUN --holdout` then opens its figures."
+)
+
 
 def headline(results: Results) -> str:
     """What to expect of new patients."""
@@ -132,12 +137,15 @@ def thresholds(results: Results) -> list[str]:
 
 
 def withheld(results: Results) -> list[str]:
-    """Why sets lack figures by patient; each reason once."""
+    """Why figures are missing; each reason once."""
     reasons: dict[str, list[str]] = {}
     for name, figures in evaluation_sets(results).items():
         if figures.patients_withheld:
             reasons.setdefault(figures.patients_withheld, []).append(name)
-    return [f"No figures by patient ({', '.join(names)}): {why}." for why, names in reasons.items()]
+    notes = [
+        f"No figures by patient ({', '.join(names)}): {why}." for why, names in reasons.items()
+    ]
+    return [*notes, SEALED] if results.holdout_sealed else notes
 
 
 def untested(results: Summary) -> str:

@@ -1,6 +1,7 @@
 """What a finished run's own figures warn of."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from scipy import special
@@ -12,7 +13,10 @@ from gepoc.results.decider import Decider
 from gepoc.results.exports import outdated_exports
 from gepoc.results.ledger import Ledger
 from gepoc.results.predictions import LabelledPredictions
+from gepoc.store import layout
+from gepoc.store.document import Unreadable
 from gepoc.store.results import SetFigures
+from gepoc.store.study_record import Chosen
 
 # A patient dominates with this share of the slices, if that is also several times the usual.
 DOMINANT_SHARE, TIMES_THE_USUAL = 0.25, 4
@@ -29,6 +33,15 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
         yield (
             f"By {' and by '.join(weak)}, the model is not shown to beat chance: the 95% interval "
             f"of its {metric.noun} reaches that level."
+        )
+
+    with suppress(FileNotFoundError, Unreadable):
+        chosen = Chosen.read(ledger.run.folder / layout.CHOSEN)
+        flattered = METRICS[chosen.metric]
+        yield (
+            f"This model won a race of {chosen.candidates} on these very folds, which flatters its "
+            f"{flattered.noun} by about {100 * chosen.optimism:.1f} points. Publish the corrected "
+            "figure of the race's report, or a held-out one."
         )
 
     epochs = ledger.run.config.train.epochs

@@ -25,6 +25,7 @@ class CompleteRuns(NamedTuple):
     name: str
     metric: str
     folds: list[Folds]
+    names: list[str]
     seconds: list[list[float]] | None = None
 
 
@@ -66,11 +67,9 @@ def read_complete_runs(paths: Sequence[Path], metric: str = AUTO) -> list[Comple
     alike = defaultdict(list)
     for path in dict.fromkeys(map(Path.resolve, results)):
         own, folds, seconds = _complete_run(path, metric)
-        alike[len(folds), own].append((folds, seconds))
+        alike[len(folds), own].append((folds, str(path.parent), seconds))
     for (_, own), runs in sorted(alike.items()):
-        sets.append(
-            CompleteRuns("run folders", own, [run[0] for run in runs], [run[1] for run in runs])
-        )
+        sets.append(CompleteRuns("run folders", own, *map(list, zip(*runs, strict=True))))
     return sets
 
 
@@ -84,7 +83,7 @@ def _complete_table(path: Path, metric: str) -> CompleteRuns:
                 "A replay needs complete runs, with one number of folds to a table."
             )
     every_fold = [fold for folds in runs.values() for fold in folds]
-    return CompleteRuns(str(path), metric_for(metric, every_fold), list(runs.values()))
+    return CompleteRuns(str(path), metric_for(metric, every_fold), list(runs.values()), list(runs))
 
 
 def _complete_run(path: Path, metric: str) -> tuple[str, Folds, list[float]]:

@@ -118,9 +118,9 @@ class Ledger:
         return LabelledPredictions.pooled([fold.tested for fold in self.folds])
 
     def held_out(self) -> list[LabelledPredictions]:
-        """By the final model, if there is one and a holdout: the drawn samples, then the others."""
+        """By the final model, if it has an open holdout: the drawn samples, then the others."""
         members, priors = self.final_model(), training_priors(self.run, None)
-        if not members or not len(rows := members[0].holdout.rows):
+        if self.run.is_sealed or not members or not len(rows := members[0].holdout.rows):
             return []
         mean = np.mean([member.holdout.probabilities for member in members], axis=0)
         drawn = LabelledPredictions.of(self.run.cohort, rows, mean, priors)

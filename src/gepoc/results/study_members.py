@@ -8,6 +8,7 @@ from pathlib import Path
 from gepoc.errors import GepocError
 from gepoc.io.files import digest
 from gepoc.results.ledger import Ledger
+from gepoc.results.race import Race
 from gepoc.store import layout
 from gepoc.store.run import Run
 from gepoc.store.study_record import StudyRecord, find_runs
@@ -21,6 +22,7 @@ class Members:
     failed: set[Path]  # the folders of those whose last job ended in an error
     # Those with no results to show: what to call each, and its state.
     absent: list[tuple[str, str]]
+    race: Race | None
 
 
 def survey(folder: Path) -> Members:
@@ -45,13 +47,32 @@ def survey(folder: Path) -> Members:
     absent += [
         (run.name, "missing") for run in found if not _exists(run) and names[run] not in renamed
     ]
-    jobs = {key: job for key, job in record.jobs.items() if job.run not in renamed}
+    now_called = {identities[names[each.run.folder]]: names[each.run.folder] for each in ledgers}
+    jobs = {
+        key: job.model_copy(update={"run": now_called[identities[job.run]]})
+        if job.run in renamed
+        else job
+        for key, job in record.jobs.items()
+    }
     absent += [(job.settings, "failed") for job in jobs.values() if not job.run]
     runs = [name for name in names.values() if name not in renamed]
     identities = {name: identities[name] for name in runs if name in identities}
-    StudyRecord(runs=runs, jobs=jobs, identities=identities).write(folder / layout.STUDY)
+    update = {"runs": runs, "jobs": jobs, "identities": identities}
+    record.model_copy(update=update).write(folder / layout.STUDY)
     failed = {(folder / job.run).resolve() for job in jobs.values() if job.run and job.failed}
-    return Members(ledgers, failed, absent)
+    return Members(ledgers, failed, absent, _race(folder, ledgers))
+
+
+def _race(folder: Path, ledgers: list[Ledger]) -> Race | None:
+    """None too if one of its runs is gone, since it cannot be told again without."""
+    if not (race := (record := StudyRecord.of(folder)).race):
+        return None
+    by_folder = {each.run.folder: each for each in ledgers}
+    jobs = [record.jobs[key] for key in race.jobs]
+    runs = [(folder / job.run).resolve() for job in jobs if job.run and not job.failed]
+    if not runs or not by_folder.keys() >= set(runs):
+        return None
+    return Race([by_folder[run] for run in runs], race.margin)
 
 
 def _exists(run: Path) -> bool:

@@ -48,6 +48,7 @@ def summarise(ledger: Ledger) -> Summary:
         final_model=FinalModel(
             kind=config.final_model, members=[member.folder.name for member in final_model]
         ),
+        holdout_sealed=run.is_sealed,
         weights=run.weights,
         versions=_versions(ledger.records + final_model),
         timings=_timings(ledger),

@@ -23,12 +23,14 @@ FOLDS = "folds"  # finished folds that count
 WORK = "work"  # folds in progress; safe to delete
 EXTERNAL = "external"
 EXPORTS = "exports.json"
+SEALED = "holdout.sealed"
+CHOSEN = "chosen.json"
 DECISIONS = "decisions.json"
 STUDY = "sweep.json"  # in a folder of several runs
 LOCK = ".lock"
 RESERVED = (
     *(CONFIG, LOG, SPLITS, RESULTS, PREDICTIONS, TEST_PREDICTIONS, UNTESTED, CASE_KEY),
-    *(VALIDATION_PREDICTIONS, PATIENT_PREDICTIONS, EXPORTS),
+    *(VALIDATION_PREDICTIONS, PATIENT_PREDICTIONS, EXPORTS, SEALED, CHOSEN),
     *(DECISIONS, REPORT, FIGURES, FROZEN_WEIGHTS, FOLDS, WORK, EXTERNAL),
 )
 

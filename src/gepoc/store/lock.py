@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import AcquireReturnProxy, FileLock, SoftFileLock, Timeout
 
-from gepoc.errors import GepocError
+from gepoc.errors import Unavailable
 from gepoc.store.layout import LOCK
 
 # How network file systems say that they have no flock, where filelock does not fall back itself.
@@ -21,7 +21,7 @@ def exclusive(folder: Path) -> Iterator[None]:
         # A short wait, because `is_in_use` holds the lock for a moment.
         held = _acquire(folder, timeout=1)
     except Timeout as refusal:
-        raise GepocError(_describe_holder(folder, Path(refusal.lock_file))) from None
+        raise Unavailable(_describe_holder(folder, Path(refusal.lock_file))) from None
     with held:
         yield
 

@@ -99,6 +99,7 @@ class Summary(Stored):
     folds: list[FoldResult]
     untested: Untested
     final_model: FinalModel
+    holdout_sealed: bool = False
     weights: StartingWeights
     versions: dict[str, str]
     timings: Timings

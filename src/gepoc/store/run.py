@@ -59,6 +59,25 @@ class Run:
     def is_synthetic(self) -> bool:
         return self.config.data.root is None
 
+    @property
+    def is_sealed(self) -> bool:
+        """Whether its held-out figures are kept back, since it is one of several to choose from."""
+        return (self.folder / layout.SEALED).exists()
+
+    def seal(self) -> None:
+        """Unless they have been shown already."""
+        if self.config.cv.holdout and not (self.folder / layout.TEST_PREDICTIONS).exists():
+            write_text(self.folder / layout.SEALED, "")
+
+    def unseal(self) -> None:
+        (self.folder / layout.SEALED).unlink(missing_ok=True)
+
+    @property
+    def split_key(self) -> tuple[str, ...]:
+        """Equal for runs that test the same samples in the same folds, in one order."""
+        data = (self.identity.fingerprints[name] for name in ("labels", "splits"))
+        return (*data, *self.cohort.classes, str(self.cohort.split.fold_order))
+
     @cached_property
     def stop_rule(self) -> StopRule:
         return self.config.stop_rule(self.cohort.labels)

@@ -17,11 +17,17 @@ class JobRecord(Stored):
     failed: bool
 
 
+class RaceRecord(Stored):
+    jobs: list[str]
+    margin: float
+
+
 class StudyRecord(Document):
     kind = "study"
 
     runs: list[str]  # relative to the study's folder
     jobs: dict[str, JobRecord] = Field(default_factory=dict)  # by the digest of their overrides
+    race: RaceRecord | None = None  # if the last study in the folder was one
     # By which a run is known again after it was renamed.
     identities: dict[str, str] = Field(default_factory=dict)
 
@@ -38,7 +44,9 @@ class StudyRecord(Document):
             ) from None
 
 
-def record_jobs(folder: Path, jobs: Mapping[str, JobRecord]) -> None:
+def record_jobs(
+    folder: Path, jobs: Mapping[str, JobRecord], race: RaceRecord | None = None
+) -> None:
     """Add a sweep's jobs to the earlier ones. The same job again takes its own place."""
     earlier = StudyRecord.of(folder)
     every = {**earlier.jobs, **jobs}
@@ -46,8 +54,18 @@ def record_jobs(folder: Path, jobs: Mapping[str, JobRecord]) -> None:
     runs = [run for run in earlier.runs if run not in replaced] + [
         job.run for job in every.values() if job.run
     ]
-    update = {"runs": list(dict.fromkeys(runs)), "jobs": every}
+    update = {"runs": list(dict.fromkeys(runs)), "jobs": every, "race": race}
     earlier.model_copy(update=update).write(folder / layout.STUDY)
+
+
+class Chosen(Document):
+    """Kept with a race's winner, whose own report must not hide the choice."""
+
+    kind = "chosen"
+
+    candidates: int
+    metric: str
+    optimism: float
 
 
 class Decision(Stored):

@@ -12,7 +12,7 @@ from pathlib import Path
 from distributed import Client, Future, KilledWorker, LocalCluster, wait
 
 from gepoc.config.schema import Config
-from gepoc.errors import GepocError
+from gepoc.errors import Unavailable
 from gepoc.io.files import write_text
 from gepoc.store import layout
 from gepoc.store.run import Run
@@ -76,7 +76,7 @@ class DaskExecutor:
                     wait(running, timeout=5, return_when="FIRST_COMPLETED")
             self._started[jobs[0]][0].result()
         except (KilledWorker, CancelledError) as error:
-            raise GepocError(
+            raise Unavailable(
                 f"the Dask cluster lost a fold ({error}). Run the same command again to go on"
             ) from error
 

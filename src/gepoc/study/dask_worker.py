@@ -10,7 +10,7 @@ from dask.system import CPU_COUNT
 from distributed import Worker, WorkerPlugin, get_worker
 from filelock import FileLock
 
-from gepoc.errors import GepocError
+from gepoc.errors import Unavailable
 from gepoc.models.network import Network
 from gepoc.models.weights import fingerprints, load_starting_weights
 from gepoc.store import layout
@@ -62,7 +62,9 @@ class RunnerCache(WorkerPlugin):
         network = Network(config.model, len(run.cohort.classes), config.seed)
         weights = load_starting_weights(network, config.model)
         if Identity.of(config, run.cohort, fingerprints(network, weights)) != run.identity:
-            raise GepocError("a Dask worker has other starting weights or layers than this machine")
+            raise Unavailable(
+                "a Dask worker has other starting weights or layers than this machine"
+            )
         if not config.executor.address:
             torch.set_num_threads(max(1, CPU_COUNT // workers))
         return FoldRunner(
@@ -77,7 +79,7 @@ def complete(order: Order) -> None:
 
     run, cache = order.run, _cache(get_worker())
     if not (run.folder / layout.MANIFEST).exists():
-        raise GepocError(
+        raise Unavailable(
             f"a Dask worker cannot see {run.folder}; it must be on a shared file system"
         )
     with cache.one_at_a_time, suppress(_Withdrawn), using_gpu():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from gepoc.results.race import Standing
 from gepoc.store.results import Results
 from gepoc.training.events import Event
 
@@ -27,3 +28,20 @@ class RunEnded(Event):
 
     folder: Path
     results: Results
+
+
+@dataclass(frozen=True)
+class RunFailed(Event):
+    """The study goes on as if it had never been among the candidates."""
+
+    folder: Path
+    error: str
+
+
+@dataclass(frozen=True)
+class RoundEnded(Event):
+    """Each candidate that was still in a race has finished the same folds."""
+
+    metric: str
+    folds: int
+    rows: list[Standing]  # the leader first

@@ -1,10 +1,11 @@
 """Where a study's jobs are carried out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Protocol
 
+import psutil
 import torch
 
 from gepoc.config.schema import Config
@@ -12,6 +13,7 @@ from gepoc.errors import GepocError
 from gepoc.study.candidate import Candidate, Job
 from gepoc.study.fold_runner import FoldRunner
 from gepoc.training.cards import claim_device
+from gepoc.training.device import free_memory, using_gpu
 from gepoc.training.events import Listener
 
 
@@ -36,6 +38,7 @@ class LocalExecutor:
     def __init__(self, device: str, listener: Listener) -> None:
         self._device_name, self._listener = device, listener
         self._runners: dict[Candidate, FoldRunner] = {}
+        self._most_free = 0
         self._resources = ExitStack()
 
     @cached_property
@@ -44,9 +47,23 @@ class LocalExecutor:
 
     def complete(self, jobs: Sequence[Job]) -> None:
         candidate = jobs[0].candidate
+        self._release(self._runners.keys() - {job.candidate for job in jobs})
         if candidate not in self._runners:
+            # Others stay ready for their next fold while they take under half of the memory.
+            self._most_free = max(self._most_free, free := self._free_memory())
+            if free < self._most_free / 2 or candidate.run.config.compute.compile:
+                self._release(list(self._runners))
             self._runners[candidate] = FoldRunner(candidate.run, candidate.network, self._device)
         self._runners[candidate].complete(jobs[0].task, self._listener)
+
+    def _free_memory(self) -> int:
+        return free_memory(self._device) or psutil.virtual_memory().available
+
+    def _release(self, candidates: Collection[Candidate]) -> None:
+        if candidates:
+            with using_gpu():
+                for candidate in candidates:
+                    self._runners.pop(candidate).release()
 
     def close(self) -> None:
         self._runners.clear()

@@ -87,6 +87,12 @@ class FoldRunner:
         )
         FoldRecord(folder, task.fold, training, test, validation, holdout, mistakes, undrawn).save()
 
+    def release(self) -> None:
+        """Leave the network as it was given: on the host, with its starting weights."""
+        self._trainer.reset()
+        self._trainer.network.zero_grad()
+        self._trainer.network.cpu()
+
     def _served(self, images: np.ndarray, cohort: Cohort) -> ArrayBatches:
         config, network, device = self._run.config, self._trainer.network, self._trainer.device
         if self._from_features:

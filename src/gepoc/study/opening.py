@@ -25,8 +25,11 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_run(config: Config, parent: Path) -> Iterator[Candidate]:
-    """The run for `config`, new or resumed, in its `output_dir` or else under `parent`."""
+def open_run(config: Config, parent: Path, sealed: bool = False) -> Iterator[Candidate]:
+    """The run for `config`, new or resumed, in its `output_dir` or else under `parent`.
+
+    `sealed` keeps its held-out figures back.
+    """
     if not config.executor.address:
         choose_device(config.device)
     data = or_demo(config.data, config.cache_dir)
@@ -56,6 +59,10 @@ def open_run(config: Config, parent: Path) -> Iterator[Candidate]:
         repair(run)
         run.save()
         keep_frozen_layers(run, network)
+        if sealed:
+            run.seal()
+        else:
+            run.unseal()
         with _log_file(folder / layout.LOG):
             yield Candidate(run, network)
 

@@ -5,40 +5,59 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from gepoc.data.cohort.summary import describe
+from gepoc.errors import Unavailable
 from gepoc.results.summary import run_warnings
 from gepoc.store import layout
 from gepoc.store.study_record import Decision, record_decision
 from gepoc.study.candidate import Candidate
 from gepoc.study.disk import check_room
-from gepoc.study.events import FoldAccepted, RunEnded, RunStarted
+from gepoc.study.events import FoldAccepted, RunEnded, RunFailed, RunStarted
 from gepoc.study.executors import make_executor
 from gepoc.study.policy import Plan, Policy
 from gepoc.training.events import Listener
 
 
-def run_study(candidates: Sequence[Candidate], policy: Policy, listener: Listener) -> None:
-    """A single run is a study of one. The first candidate's settings say where folds train."""
+def run_study(
+    candidates: Sequence[Candidate], policy: Policy, listener: Listener
+) -> list[Candidate]:
+    """Returns those that did not fail. The failure of the last one is raised.
+
+    A single run is a study of one. The first candidate's settings say where folds train.
+    """
     for each in candidates:
         run = each.run
         listener(RunStarted(run.folder, describe(run.cohort), run_warnings(run), each.results))
 
-    has_room: set[tuple[Candidate, bool]] = set()
+    sound, has_room = list(candidates), set()
     with closing(make_executor(candidates[0].run.config, listener)) as executor:
-        while jobs := _recorded(policy(candidates)).jobs:
+        while jobs := _recorded(policy(sound)).jobs:
             candidate, task = jobs[0].candidate, jobs[0].task
             is_fold = task.fold is not None
             if (candidate, is_fold) not in has_room:  # once for the folds, and once for a refit
                 check_room(candidate, executor.capacity)
                 has_room.add((candidate, is_fold))
-            executor.complete(jobs)
+            try:
+                executor.complete(jobs)
+            except Exception as error:  # whatever a model may raise
+                if len(sound) == 1 or not is_own_fault(error):
+                    raise
+                sound.remove(candidate)
+                listener(RunFailed(candidate.run.folder, str(error) or type(error).__name__))
+                continue
             candidate.accept(task)
             if is_fold:
                 listener(FoldAccepted(candidate.run.folder, candidate.results))
 
-    for each in candidates:
+    for each in sound:
         if each.results.finished:
             shutil.rmtree(each.run.folder / layout.WORK, ignore_errors=True)
         listener(RunEnded(each.run.folder, each.results))
+    return sound
+
+
+def is_own_fault(error: Exception) -> bool:
+    """Otherwise it would strike any candidate, and must not decide among them."""
+    return not isinstance(error, OSError | MemoryError | Unavailable)
 
 
 def _recorded(plan: Plan) -> Plan:

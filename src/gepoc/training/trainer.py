@@ -136,12 +136,15 @@ class Trainer:
         self.network.eval()
         return torch.cat([self._logits(inputs) for inputs in batches.in_order(rows)])
 
-    def _begin(self, checkpoints: Checkpoints) -> Progress:
-        if stored := checkpoints.restore(self._live):
-            return Progress(**stored)
+    def reset(self) -> None:
         copy_into(self.weights, self._start)
         for tensor in (self._loss_sum, *self._moments.values()):
             tensor.zero_()
+
+    def _begin(self, checkpoints: Checkpoints) -> Progress:
+        if stored := checkpoints.restore(self._live):
+            return Progress(**stored)
+        self.reset()
         return Progress()
 
     def _is_over(self, plan: FitPlan, progress: Progress) -> bool:

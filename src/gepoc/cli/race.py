@@ -1,0 +1,70 @@
+"""`gepoc race`: find the best of several models or settings in a fraction of their folds."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.types import RunMode
+from omegaconf import open_dict
+
+from gepoc.cli import jobs
+from gepoc.config.as_typed import as_typed
+from gepoc.config.base import differing, flatten
+from gepoc.config.compose import CONFIG_NAME, engine, short_errors, validate
+from gepoc.config.schema import Config
+from gepoc.errors import GepocError
+from gepoc.io.files import digest
+
+# A race has one of each.
+SHARED = {"metric", "race", "device", "executor"}
+TRAINED = {"data", "model", "train", "seed"}
+
+
+def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="key=value",
+        help="as for train; commas make the candidates, as in train.learning_rate=1e-4,1e-3",
+    )
+    parser.add_argument("--config-dir", type=Path, help="a folder with your own configs")
+    args = parser.parse_intermixed_args(argv)
+    with short_errors(), engine(args.config_dir) as hydra:
+        overrides = as_typed(args.overrides, sweeping=True)
+        folder = jobs.study_folder(
+            hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN), "race"
+        )
+        parsed = OverridesParser.create(hydra.config_loader).parse_overrides(overrides)
+        if unlisted := [each.input_line for each in parsed if each.is_interval_sweep()]:
+            raise GepocError(f"{unlisted[0]}: a race needs its candidates listed, as in 1e-4,1e-3")
+        (combinations,) = BasicSweeper.split_arguments(parsed, None)
+        entries = []
+        for own in combinations:
+            composed = hydra.compose_config(CONFIG_NAME, list(own), RunMode.RUN)
+            with open_dict(composed):
+                del composed["hydra"]
+            entries.append((list(own), *jobs.placed(validate(composed), composed)))
+    jobs.refuse_a_single_run(folder)
+    _check([config for _, config, _ in entries])
+
+    from gepoc.cli.racing import race  # only now, so that a typo does not wait for torch
+
+    race(folder, entries)
+
+
+def _check(configs: Sequence[Config]) -> None:
+    from gepoc.results.comparison import check_split_settings
+
+    if len(configs) < 2:
+        raise GepocError("a race needs candidates: give values with commas, as model=alexnet,timm")
+    check_split_settings(configs)
+    if keys := differing([flatten(each.model_dump(include=SHARED)) for each in configs])[0]:
+        raise GepocError(f"a race has one value of {', '.join(keys)}")
+    if len({digest(each.model_dump(mode="json", include=TRAINED)) for each in configs}) < len(
+        configs
+    ):
+        raise GepocError(
+            "two candidates would train alike. Vary the model, its data or its training"
+        )

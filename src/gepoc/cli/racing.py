@@ -1,0 +1,142 @@
+"""One race from start to end: open its runs, race them, and report on the winner."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from gepoc.cli import jobs
+from gepoc.cli.console import Console, show_end
+from gepoc.cli.jobs import Outcome
+from gepoc.cli.study_text import study_text
+from gepoc.cli.tables import text_table
+from gepoc.config.schema import Config
+from gepoc.metrics.registry import METRICS
+from gepoc.report.formatting import score
+from gepoc.report.run_report import write_run_report
+from gepoc.report.study_report import claim, write_study_report
+from gepoc.results.comparison import TooFewFolds, check_one_split
+from gepoc.results.compute import write_results
+from gepoc.results.race import Race
+from gepoc.store import layout
+from gepoc.store.results import Results
+from gepoc.store.study_record import Chosen, RaceRecord, record_jobs
+from gepoc.study.candidate import Candidate
+from gepoc.study.events import FoldAccepted, RoundEnded, RunEnded, RunFailed, RunStarted
+from gepoc.study.opening import open_run
+from gepoc.study.racing import Racing
+from gepoc.study.study import is_own_fault, run_study
+from gepoc.training.device import using_gpu
+from gepoc.training.events import Event
+
+log = logging.getLogger(__name__)
+
+# A candidate's overrides, its config and the parent of its folder.
+Entry = tuple[list[str], Config, Path]
+
+
+def race(folder: Path, entries: Sequence[Entry]) -> None:
+    claim(folder)
+    outcomes = [Outcome(number=n, overrides=entry[0]) for n, entry in enumerate(entries, 1)]
+    margin = entries[0][1].race.margin
+
+    def record() -> None:
+        records = jobs.job_records(folder, outcomes)
+        record_jobs(folder, records, RaceRecord(jobs=list(records), margin=margin))
+
+    with using_gpu(), ExitStack() as stack:
+        candidates = _open(entries, outcomes, stack)
+        check_one_split([each.run for each in candidates])
+        record()
+        console = stack.enter_context(_RaceConsole(outcomes))
+        sound = run_study(candidates, Racing(margin, console), console)
+        record()
+        _finish_winner(Race([each.ledger for each in sound], margin))
+        log.info("\n%s", study_text(write_study_report(folder)))
+    for name, outcome in zip(jobs.short_names(outcomes), outcomes, strict=True):
+        if outcome.error:
+            log.warning("%s failed, and was not in the race: %s", name, outcome.error)
+    log.info("Race report: %s", folder / layout.REPORT)
+
+
+def _open(entries: Sequence[Entry], outcomes: list[Outcome], stack: ExitStack) -> list[Candidate]:
+    candidates, errors = [], []
+    for (_, config, parent), outcome in zip(entries, outcomes, strict=True):
+        try:
+            candidates.append(stack.enter_context(open_run(config, parent, sealed=True)))
+            outcome.run = candidates[-1].run.folder
+        except Exception as error:  # whatever a model may raise
+            if not is_own_fault(error):
+                raise
+            errors.append(error)
+            outcome.fail(error)
+    if not candidates:
+        raise errors[0]
+    for name, outcome in zip(jobs.short_names(outcomes), outcomes, strict=True):
+        if outcome.error:
+            log.warning("%s cannot start, and the race goes on without it: %s", name, outcome.error)
+    return candidates
+
+
+def _finish_winner(race: Race) -> None:
+    assert race.standings.winner is not None
+    winner = race.ledgers[race.standings.winner]
+    with suppress(TooFewFolds):
+        if (result := race.result()) and len(result.ranks) > 1:
+            chosen = Chosen(
+                candidates=len(result.ranks), metric=race.metric.name, optimism=result.optimism
+            )
+            chosen.write(winner.run.folder / layout.CHOSEN)
+    winner.run.unseal()
+    show_end(results := write_results(winner))
+    log.info("The winner's report: %s", write_run_report(winner, results))
+
+
+class _RaceConsole(Console):
+    """The cohort once, a line for each fit, and a table after each round."""
+
+    def __init__(self, outcomes: list[Outcome]) -> None:
+        super().__init__()
+        named = zip(outcomes, jobs.short_names(outcomes), strict=True)
+        self._jobs = {outcome.run: (outcome, name) for outcome, name in named}
+        self._has_shown_cohort = False
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case RunStarted(folder, cohort, warnings, results):
+                if not self._has_shown_cohort:
+                    log.info("%s\n", cohort)
+                self._has_shown_cohort, name = True, self._jobs[folder][1]
+                done = f" ({len(results.folds)} folds finished)" if results.folds else ""
+                log.info("%s: %s%s", name, folder, done)
+                for warning in warnings:
+                    log.warning("%s: %s", name, warning)
+            case FoldAccepted(folder, results):
+                log.info("%s: %s", self._jobs[folder][1], _fit_line(results))
+            case RoundEnded():
+                log.info("\n%s\n", _round_table(event))
+            case RunFailed(folder, error):
+                outcome, name = self._jobs[folder]
+                outcome.fail(error)
+                log.warning("%s failed, and the race goes on without it: %s", name, error)
+            case RunEnded():
+                pass
+            case _:
+                super().__call__(event)
+
+
+def _fit_line(results: Results) -> str:
+    own = score(results.metric, results.folds[-1].score)
+    return (
+        f"fold {len(results.folds)}/{results.planned_folds}, {METRICS[results.metric].noun} {own}"
+    )
+
+
+def _round_table(event: RoundEnded) -> str:
+    metric = METRICS[event.metric]
+    rows = [
+        [row.name, str(row.folds), metric.text(row.score), f"{100 * row.behind:.1f}", row.state]
+        for row in event.rows
+    ]
+    header = [f"After fold {event.folds}", "Folds", metric.title, "Points behind", "State"]
+    return text_table(header, rows)

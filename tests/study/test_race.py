@@ -1,0 +1,184 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from gepoc.cli import main
+from gepoc.study import executors
+from tests.support import failure, fold_stamps, gepoc, outcome, results, table, tiny
+
+RATES = "train.learning_rate=1e-9,3e-4,1e-2"
+
+
+def command(phantoms, folder, *more):
+    shared = [each for each in tiny(phantoms, folder) if "learning_rate" not in each]
+    return ["race", *shared, "cv.holdout=0.2", "metric=auc", "train.epochs=2", *more]
+
+
+def runs(folder):
+    """By learning rate."""
+    stored = {path.parent: json.loads(path.read_text()) for path in folder.glob("*/run.json")}
+    return {each["config"]["train"]["learning_rate"]: run for run, each in stored.items()}
+
+
+def summary(folder):
+    return table(folder / "sweep.csv").drop(columns="run").to_dict("records")
+
+
+@pytest.fixture(scope="module")
+def finished(phantoms, tmp_path_factory):
+    gepoc(*command(phantoms, folder := tmp_path_factory.mktemp("race") / "race", RATES))
+    return folder
+
+
+@pytest.fixture
+def raced(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "race")
+
+
+def winner_and_losers(folder):
+    winner, *losers = (folder / name for name in table(folder / "sweep.csv")["run"] if name)
+    return winner, losers
+
+
+def test_losers_are_dropped_and_only_the_winner_meets_the_holdout(phantoms, raced, capsys):
+    rows, (winner, losers) = summary(raced), winner_and_losers(raced)
+    assert rows[0]["state"] == "winner, complete" and rows[0]["folds_done"] == 4
+    assert [row["state"] for row in rows[1:]] == [
+        f"out after fold {row['folds_done']}" for row in rows[1:]
+    ]
+    assert rows[-1]["folds_done"] < 4
+    assert results(winner)["test"] and "won a race of 3" in " ".join(results(winner)["cautions"])
+    for loser in losers:
+        assert results(loser)["test"] is None and not (loser / "test_predictions.csv").exists()
+
+    page = (raced / "report.html").read_text()
+    assert f"{rows[0]['settings']} wins the race of 3. Corrected" in page
+    assert "On the held-out slices" in page and str(raced.parent) not in page
+    drawn = {path.stem for path in raced.glob("figures/*.pdf")}
+    assert drawn == {"dropouts", "differences-1"}
+    gepoc("report", raced)
+    assert (raced / "report.html").read_text() == page
+
+    # A dropped candidate is an ordinary run.
+    rate = next(rate for rate, run in runs(raced).items() if run == losers[-1])
+    before = fold_stamps(losers[-1])
+    for folder in (losers[-1], raced.parent / "alone"):
+        gepoc("train", *command(phantoms, folder, f"train.learning_rate={rate}")[1:])
+    assert before.items() < fold_stamps(losers[-1]).items()
+    assert outcome(losers[-1]) == outcome(raced.parent / "alone")
+
+
+def test_a_race_takes_new_candidates_and_outlives_those_that_fail(phantoms, raced, capsys):
+    before, rows = {run: fold_stamps(run) for run in runs(raced).values()}, summary(raced)
+    gepoc(*command(phantoms, raced, f"{RATES},1e30", "data.size=32,8", "model.widths=[4,8]"))
+    printed = capsys.readouterr()
+    for run, stamps in before.items():
+        assert stamps.items() <= fold_stamps(run).items()
+    assert "not finite" in printed.err
+    assert re.search(r"After fold 1 +Folds +AUC +Points behind +State", printed.out)
+    states = [row["state"] for row in summary(raced)]
+    assert (len(states), states.count("failed"), len(rows)) == (8, 2, 3)
+
+
+def test_a_candidate_that_cannot_start_is_listed(phantoms, tmp_path):
+    gepoc(*command(phantoms, tmp_path, "model.freeze=none,no_such_layer"))
+    assert [row["state"] for row in summary(tmp_path)] == ["winner, complete", "failed"]
+
+
+@pytest.mark.parametrize("way", ["dask", "short of memory", "interrupted"])
+def test_the_answer_is_the_same_however_it_is_reached(
+    phantoms, finished, tmp_path, monkeypatch, way
+):
+    more = ["executor=dask"] if way == "dask" else []
+    if way == "short of memory":
+        dwindling = (2**n for n in range(400, 0, -2))
+        monkeypatch.setattr(executors, "free_memory", lambda _: next(dwindling))
+    if way == "interrupted":
+        complete, calls = executors.LocalExecutor.complete, iter(range(100))
+
+        def interrupting(self, jobs):
+            if next(calls) == 4:
+                raise KeyboardInterrupt
+            complete(self, jobs)
+
+        monkeypatch.setattr(executors.LocalExecutor, "complete", interrupting)
+        assert main(command(phantoms, tmp_path, RATES)) == 130
+        gepoc("report", tmp_path)
+        assert "still in the race" in (tmp_path / "report.html").read_text()
+    gepoc(*command(phantoms, tmp_path, RATES, *more))
+    assert summary(tmp_path) == summary(finished)
+    for rate, run in runs(tmp_path).items():
+        assert outcome(run) == outcome(runs(finished)[rate])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        (["seed=0,1"], "differ in cv.seed"),
+        (["data.pairs=12,20"], "differ in data.pairs"),
+        (["data.positive=control,appendicitis"], "images, labels or patients"),
+        (["race.margin=0.01,0.02"], "one value of race.margin"),
+        (["compute.checkpoint_seconds=1,2"], "train alike"),
+        (["train.weight_decay=interval(0,1)"], "listed"),
+        ([], "values with commas"),
+    ],
+)
+def test_what_is_no_race_is_refused(phantoms, tmp_path, capsys, overrides, cause):
+    assert cause in failure(capsys, *command(phantoms, tmp_path, *overrides))
+    assert not list(tmp_path.glob("*/folds"))
+
+
+@pytest.fixture(scope="module")
+def swept(phantoms, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep") / "sweep"
+    more = ["train.learning_rate=1e-9,1e-2", "cv.seed=0", "seed=0,1"]
+    gepoc("train", "-m", *command(phantoms, folder, *more)[1:])
+    return folder
+
+
+def test_a_sweep_ranks_its_models_and_keeps_the_holdout_back(swept, tmp_path, capsys):
+    sweep = shutil.copytree(swept, tmp_path / "sweep")
+    page = (sweep / "report.html").read_text()
+    assert re.search(r"<h1>train.learning_rate=[\d.e-]+ ranks first of 2", page)
+    assert "--holdout" in page and "Every run: Training started from random weights" in page
+    assert {path.stem for path in sweep.glob("figures/*.pdf")} == {"differences-1"}
+    assert not list(sweep.glob("*/test_predictions.csv"))
+
+    chosen = sweep / table(sweep / "sweep.csv")["run"][0]
+    gepoc("evaluate", chosen, "--holdout")
+    assert "Held-out test" in capsys.readouterr().out
+    assert list(sweep.glob("*/test_predictions.csv")) == [chosen / "test_predictions.csv"]
+
+
+def test_compare_takes_seeds_as_one_and_refuses_other_splits(swept, reference_run, raced, capsys):
+    gepoc("compare", swept, "--json")
+    best, other = json.loads(capsys.readouterr().out)["ranks"]
+    for rank in (best, other):
+        tested = [table(Path(run, "predictions.csv")) for run in rank["runs"]]
+        first, second = (
+            roc_auc_score(t["label"] == "appendicitis", t["probability_appendicitis"])
+            for t in tested
+        )
+        assert rank["value"] == pytest.approx((first + second) / 2)
+        assert rank["sd"] == pytest.approx(abs(first - second) / 2**0.5)
+    assert other["difference"]["value"] == pytest.approx(other["value"] - best["value"])
+
+    gepoc("compare", raced)
+    printed = capsys.readouterr()
+    assert "as fixed" in " ".join(printed.out.split()) and "folds count" in printed.err
+    assert "cv.seed" in failure(capsys, "compare", swept, reference_run, "--metric", "auc")
+    gepoc("replay", swept, "--race", "--json")
+    (report,) = json.loads(capsys.readouterr().out)
+    assert report["metric"] == "auc" and len(report["races"]) == 1
+
+
+def test_a_sweeps_class_counts_are_the_true_ones(phantoms, tmp_path):
+    data = shutil.copytree(phantoms, tmp_path / "data")
+    for patient in sorted(data.glob("appendicitis/*"))[:6]:
+        shutil.rmtree(patient)
+    gepoc("train", "-m", *tiny(data, tmp_path / "out"), "train.epochs=1", "data.pairs=null,8")
+    assert sorted(table(tmp_path / "out" / "sweep.csv")["slices_per_class"]) == ["24 + 12", "8"]
