@@ -153,6 +153,24 @@ def aspect(dataset: Dataset, frame: int) -> float:
     return round(spacing[0] / spacing[1], 3) if spacing and min(spacing) > 0 else 1.0
 
 
+def padding_limits(dataset: Dataset) -> tuple[int, int] | None:
+    """The lowest and the highest stored value that stand for no tissue."""
+    if not has(dataset, "PixelPaddingValue") or (first := dataset.PixelPaddingValue) is None:
+        return None
+    limit, levels = dataset.get("PixelPaddingRangeLimit"), 2**dataset.BitsStored
+
+    def as_stored(value: int) -> int:
+        # Writers mix up signed and unsigned: -2000 comes as 63536, or as 2096 in 12 bits.
+        if not dataset.PixelRepresentation:
+            return value % 2**16
+        if levels // 2 <= value < levels:
+            return value - levels
+        return value - 2**16 if value >= 2**15 else value
+
+    low, high = sorted(map(as_stored, (first, first if limit is None else limit)))
+    return low, high
+
+
 def _probe(
     path: Path, dataset: Dataset, unread: int, rescale: tuple[float, float] | None
 ) -> int | None:
@@ -168,7 +186,10 @@ def _probe(
         content = file.read(2 * count)
     stored = np.frombuffer(content, "<i2", len(content) // 2)
     hu = stored * np.float32(rescale[0]) + np.float32(rescale[1])
-    return zlib.crc32(np.maximum(hu, AIR_HU, out=hu).data)
+    if limits := padding_limits(dataset):
+        values = stored if dataset.PixelRepresentation else stored.view("<u2")
+        np.putmask(hu, (limits[0] <= values) & (values <= limits[1]), AIR_HU)
+    return zlib.crc32(hu.data)
 
 
 def _check_whole(dataset: Dataset, frames: int, unread: int) -> None:

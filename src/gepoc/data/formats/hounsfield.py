@@ -34,8 +34,8 @@ def decode(dataset: Dataset, frames: Sequence[int]) -> Iterator[Frame]:
         else:
             hu = apply_modality_lut(stored.astype(np.int32), dataset).astype(np.float32)
         padding = None
-        if dataset.get("PixelPaddingValue") is not None:
-            padding = _is_padding(dataset, frame, stored)
+        if limits := dicom_header.padding_limits(dataset):
+            padding = _is_padding(dataset, frame, stored, limits)
             np.putmask(hu, padding, AIR_HU)
         aspect, intercept = dicom_header.aspect(dataset, frame), rescale[1] if rescale else 0.0
         yield Frame(hu, Units.HOUNSFIELD, aspect, intercept, padding)
@@ -50,21 +50,11 @@ def _stored_values(dataset: Dataset, frame: int, *, correct_unused_bits: bool = 
     )
 
 
-def _is_padding(dataset: Dataset, frame: int, stored: np.ndarray) -> np.ndarray:
-    limit = dataset.get("PixelPaddingRangeLimit")
-    ends = [dataset.PixelPaddingValue, dataset.PixelPaddingValue if limit is None else limit]
-    levels = 2**dataset.BitsStored
+def _is_padding(
+    dataset: Dataset, frame: int, stored: np.ndarray, limits: tuple[int, int]
+) -> np.ndarray:
+    (low, high), levels = limits, 2**dataset.BitsStored
     lowest = -levels // 2 if dataset.PixelRepresentation else 0
-
-    def as_stored(value: int) -> int:
-        # Writers mix up signed and unsigned: -2000 comes as 63536, or as 2096 in 12 bits.
-        if not dataset.PixelRepresentation:
-            return value % 2**16
-        if levels // 2 <= value < levels:
-            return value - levels
-        return value - 2**16 if value >= 2**15 else value
-
-    low, high = sorted(map(as_stored, ends))
     if low < lowest or high >= lowest + levels:
         # The padding uses the bits above BitsStored, which decoding has cleared.
         stored = _stored_values(dataset, frame, correct_unused_bits=False)

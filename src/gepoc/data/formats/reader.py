@@ -16,7 +16,7 @@ WHITE = 65535
 NO_HOUNSFIELD_UNITS = "not a DICOM file, so it has no Hounsfield units"
 UNREAD_VOLUME = "volume in a format that is not read, such as NIfTI"
 # Raise it whenever a file's header would be read in another way: headers are cached.
-HEADER_VERSION = 5
+HEADER_VERSION = 6
 
 
 class Units(StrEnum):
