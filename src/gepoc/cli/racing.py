@@ -17,6 +17,7 @@ from gepoc.report.run_report import write_run_report
 from gepoc.report.study_report import claim, write_study_report
 from gepoc.results.comparison import TooFewFolds, check_one_split
 from gepoc.results.compute import write_results
+from gepoc.results.naming import run_names
 from gepoc.results.race import Race
 from gepoc.store import layout
 from gepoc.store.results import Results
@@ -48,7 +49,7 @@ def race(folder: Path, entries: Sequence[Entry]) -> None:
         candidates = _open(entries, outcomes, stack)
         check_one_split([each.run for each in candidates])
         record()
-        console = stack.enter_context(_RaceConsole(outcomes))
+        console = stack.enter_context(_RaceConsole(candidates, outcomes))
         sound = run_study(candidates, Racing(margin, console), console)
         record()
         _finish_winner(Race([each.ledger for each in sound], margin))
@@ -95,10 +96,11 @@ def _finish_winner(race: Race) -> None:
 class _RaceConsole(Console):
     """The cohort once, a line for each fit, and a table after each round."""
 
-    def __init__(self, outcomes: list[Outcome]) -> None:
+    def __init__(self, candidates: list[Candidate], outcomes: list[Outcome]) -> None:
         super().__init__()
-        named = zip(outcomes, jobs.short_names(outcomes), strict=True)
-        self._jobs = {outcome.run: (outcome, name) for outcome, name in named}
+        names = run_names([each.run for each in candidates])
+        named = zip((each for each in outcomes if each.run), names, strict=True)
+        self._jobs = {each.run: (each, name or f"job {each.number}") for each, name in named}
         self._has_shown_cohort = False
 
     def __call__(self, event: Event) -> None:

@@ -18,6 +18,10 @@ def span(metric: str, limits: Range | Headline) -> str:
     return f"{score(metric, limits.lower).removesuffix('%')}-{score(metric, limits.upper)}"
 
 
+def counted(number: float, noun: str) -> str:
+    return f"{number:g} {noun}{'' if number == 1 else 's'}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
@@ -42,7 +46,9 @@ def progress_cells(results: Summary) -> list[str]:
     """Folds done, the metric so far and its range."""
     done, planned, estimate = len(results.folds), results.planned_folds, results.estimate
     mean = score(results.metric, estimate.mean) if estimate else "-"
-    limits = span(results.metric, estimate) if estimate and 1 < done < planned else "-"
+    limits = "-"
+    if estimate and 1 < done < planned and estimate.upper - estimate.lower < 1:
+        limits = span(results.metric, estimate)
     return [f"{done}/{planned}", mean, limits]
 
 

@@ -1,7 +1,7 @@
 """A ranking in words and cells, for the console and the pages."""
 
 from gepoc.metrics.paired import Difference
-from gepoc.report.formatting import metric_cell
+from gepoc.report.formatting import counted, metric_cell
 from gepoc.results.comparison import Ranking
 
 SIGNIFICANCE = 0.05
@@ -38,8 +38,9 @@ def verdict(ranking: Ranking, verb: str = "ranks first") -> str:
 
 def notes(ranking: Ranking) -> list[str]:
     metric, (best, *others) = ranking.metric, ranking.ranks
-    whose = f" ({ranking.patients} patients)" if ranking.patients else ""
-    said = [f"Its own figure, over {best.folds} fold(s){whose}, is {metric.text(best.value)}."]
+    whose = f" of {ranking.patients} patients" if ranking.patients else ""
+    folds = counted(best.folds, "fold")
+    said = [f"Its own figure, over {folds}{whose}, is {metric.text(best.value)}."]
     if (ranking.corrected.lower or 0) <= ranking.chance:
         said.append("It is not shown to beat chance.")
     if not others:

@@ -157,7 +157,7 @@ class StudySummary:
         if self.race:
             standings = self.race.standings
             return (
-                f"After {standings.rounds} fold(s), {len(standings.going)} of "
+                f"After fold {standings.rounds}, {len(standings.going)} of "
                 f"{len(self.race.ledgers)} candidates are still in the race."
             )
         listed = len(self.entries) + len(self._absent)
