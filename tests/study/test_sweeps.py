@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from hydra._internal.hydra import Hydra
 
 from tests.support import failure, finish, gepoc, outcome, results, start, table, tiny
 
@@ -71,3 +72,11 @@ def test_a_sweep_runs_and_resumes_under_a_launcher(phantoms, tmp_path, launcher)
     assert lost.exists()
     assert {size: outcome(run) for size, run in runs.items()} == before
     assert {path: path.stat().st_mtime_ns for path in kept} == kept
+
+
+def test_a_job_returns_its_metric_to_the_sweeper(phantoms, tmp_path, capsys, monkeypatch):
+    returned, multirun = [], Hydra.multirun
+    monkeypatch.setattr(Hydra, "multirun", lambda *given: returned.extend(multirun(*given)[0]))
+    failure(capsys, "train", "-m", *tiny(phantoms, tmp_path), "metric=auc", "data.pairs=12,500")
+    (run,) = by_size(tmp_path).values()
+    assert [job.return_value for job in returned] == [results(run)["estimate"]["mean"], 0]

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -71,7 +70,8 @@ def _swept(composed: DictConfig) -> set[str]:
 @outliving_readers()  # again, as a launcher may have started another process
 def _run_job(scratch: Path, sealed: bool, composed: DictConfig) -> float:
     log_to_console()
-    hydra, value = HydraConfig.get(), math.nan
+    hydra = HydraConfig.get()
+    value = 0.0  # of a failed job: the worst there is, since a NaN would end Optuna's sweep
     outcome = Outcome(number=hydra.job.num + 1, overrides=list(hydra.overrides.task))
     log.info("\n== Job %d: %s", outcome.number, " ".join(outcome.overrides))
 

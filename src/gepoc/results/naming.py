@@ -62,4 +62,4 @@ def _text(value: Any) -> str:
     """As an override would have it."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
-    return str(value).replace(", ", ",")
+    return f"{value:g}" if isinstance(value, float) else str(value).replace(", ", ",")
