@@ -5,7 +5,6 @@ import math
 import os
 from functools import partial
 
-import pydicom
 import torch
 from PIL import Image
 from recipe import MEAN, STD, run_peer
@@ -32,18 +31,11 @@ class Slices(Dataset):
 
     def __getitem__(self, index):
         recipe, row = self.recipe, self.rows[index]
-        if recipe.is_dicom:
-            dicom = pydicom.dcmread(recipe.paths[row])
-            hu = pydicom.pixels.apply_modality_lut(dicom.pixel_array, dicom)
-            low, high = recipe.window
-            image = ((hu - low) / (high - low)).clip(0, 1).astype("float32")
-        else:
-            image = Image.open(recipe.paths[row]).convert("L")
-        return self.transform(image), recipe.labels[row]
+        return self.transform(recipe.read(recipe.paths[row])), recipe.labels[row]
 
 
 def fit(recipe, training, validation, test):
-    device = "cuda" if recipe.cuda else "cpu"
+    device = recipe.device
     model, criterion = recipe.model().to(device), recipe.loss(training).to(device)
     optimiser = recipe.optimiser(model)
 
@@ -65,7 +57,7 @@ def fit(recipe, training, validation, test):
             correct += (logits.argmax(1) == labels).sum().item()
         return total_loss / len(rows), correct / len(rows)
 
-    best_loss, best_epoch, best_state = math.inf, 0, None
+    best_loss, best_epoch, best_state = math.inf, 0, model.state_dict()
     for epoch in range(1, recipe.train["epochs"] + 1):
         one_pass(training, learn=True)
         loss, _ = one_pass(validation, learn=False)
@@ -78,4 +70,4 @@ def fit(recipe, training, validation, test):
 
 
 if __name__ == "__main__":
-    run_peer(lambda recipe: partial(fit, recipe))
+    run_peer(lambda recipe: ("float32", partial(fit, recipe)))
