@@ -18,6 +18,8 @@ COMMANDS = {
     "inspect": "check a cohort and show what the model will see, without training",
     "convert": "write a cohort as 16-bit PNGs with a label table",
     "status": "list the runs in a folder",
+    "prune": "remove the weights of runs or trim the cache, and keep every result",
+    "restore": "train a pruned run's weights again",
     "report": "rebuild report.html for a run or a sweep",
     "evaluate": "test a run's final model on an external set",
     "predict": "score unlabelled slices or series with a run's final model",

@@ -19,7 +19,7 @@ from gepoc.training.events import EpochEnded, Event, FitEnded, FitStarted, StepE
 log = logging.getLogger(__name__)
 
 
-class Console:
+class ProgressBar:
     def __init__(self) -> None:
         self._bar: tqdm = tqdm(disable=True)
 
@@ -39,6 +39,12 @@ class Console:
                 self._bar.set_postfix(figures, refresh=False)
             case FitEnded():
                 self._bar.close()
+
+
+class Console(ProgressBar):
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        match event:
             case RunStarted():
                 _show_start(event)
             case FoldAccepted(_, results):

@@ -49,7 +49,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
     keep_freed_memory()
     with exclusive(run.folder):
-        members(run)  # refuses an unfinished run
+        members(run, with_weights=config.data.root is not None)  # refuses an unfinished run
         if config.data.root is not None:
             print(describe(evaluate(run, config, args.name, args.ids_are_reused)))
         if args.holdout:

@@ -6,9 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.hydra import Hydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
 from pydantic import BaseModel
 
+from gepoc.config.compose import validate
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError
 from gepoc.io.files import digest
@@ -48,6 +53,23 @@ def default_folder(composed: DictConfig, kind: str) -> Path:
 def refuse_a_single_run(folder: Path) -> None:
     if (folder / layout.MANIFEST).exists():
         raise GepocError(f"{folder} holds a single run. Give these runs another output_dir")
+
+
+def combinations(hydra: Hydra, overrides: Sequence[str]) -> list[list[str]]:
+    """Each job's own overrides, as Hydra's basic sweeper makes them."""
+    parsed = OverridesParser.create(hydra.config_loader).parse_overrides(list(overrides))
+    if unlisted := [each.input_line for each in parsed if each.is_interval_sweep()]:
+        raise GepocError(f"{unlisted[0]}: the candidates must be listed, as in 1e-4,1e-3")
+    (batch,) = BasicSweeper.split_arguments(parsed, None)
+    return list(map(list, batch))
+
+
+def compose_job(hydra: Hydra, config_name: str, overrides: list[str]) -> tuple[Config, Path]:
+    """As `placed`, for one of the `combinations`."""
+    composed = hydra.compose_config(config_name, overrides, RunMode.RUN)
+    with open_dict(composed):
+        del composed["hydra"]
+    return placed(validate(composed), composed)
 
 
 def placed(config: Config, composed: DictConfig) -> tuple[Config, Path]:

@@ -4,15 +4,12 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
-from omegaconf import open_dict
 
 from gepoc.cli import jobs
 from gepoc.config.as_typed import as_typed
 from gepoc.config.base import differing, flatten
-from gepoc.config.compose import CONFIG_NAME, engine, short_errors, validate
+from gepoc.config.compose import CONFIG_NAME, engine, short_errors
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError
 from gepoc.io.files import digest
@@ -36,16 +33,10 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         folder = jobs.study_folder(
             hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN), "race"
         )
-        parsed = OverridesParser.create(hydra.config_loader).parse_overrides(overrides)
-        if unlisted := [each.input_line for each in parsed if each.is_interval_sweep()]:
-            raise GepocError(f"{unlisted[0]}: a race needs its candidates listed, as in 1e-4,1e-3")
-        (combinations,) = BasicSweeper.split_arguments(parsed, None)
-        entries = []
-        for own in combinations:
-            composed = hydra.compose_config(CONFIG_NAME, list(own), RunMode.RUN)
-            with open_dict(composed):
-                del composed["hydra"]
-            entries.append((list(own), *jobs.placed(validate(composed), composed)))
+        entries = [
+            (own, *jobs.compose_job(hydra, CONFIG_NAME, own))
+            for own in jobs.combinations(hydra, overrides)
+        ]
     jobs.refuse_a_single_run(folder)
     _check([config for _, config, _ in entries])
 

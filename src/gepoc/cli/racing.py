@@ -23,12 +23,13 @@ from gepoc.store import layout
 from gepoc.store.results import Results
 from gepoc.store.study_record import Chosen, RaceRecord, record_jobs
 from gepoc.study.candidate import Candidate
+from gepoc.study.disk import check_room_for_race
 from gepoc.study.events import FoldAccepted, RoundEnded, RunEnded, RunFailed, RunStarted
 from gepoc.study.opening import open_run
 from gepoc.study.racing import Racing
 from gepoc.study.study import is_own_fault, run_study
 from gepoc.training.device import using_gpu
-from gepoc.training.events import Event
+from gepoc.training.events import Event, ignore
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ def race(folder: Path, entries: Sequence[Entry]) -> None:
         candidates = _open(entries, outcomes, stack)
         check_one_split([each.run for each in candidates])
         record()
+        check_room_for_race(Racing(margin, ignore)(candidates).jobs)
         console = stack.enter_context(_RaceConsole(candidates, outcomes))
         sound = run_study(candidates, Racing(margin, console), console)
         record()

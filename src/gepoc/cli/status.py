@@ -4,6 +4,7 @@ import argparse
 import os
 import zipfile
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -12,8 +13,9 @@ from gepoc.cli.tables import text_table
 from gepoc.errors import GepocError
 from gepoc.report import formatting
 from gepoc.store import layout
-from gepoc.store.fold_record import ARRAYS, RECORD, WEIGHTS, fold_name
+from gepoc.store.fold_record import ARRAYS, RECORD, WEIGHTS, fold_name, is_pruned
 from gepoc.store.lock import is_in_use
+from gepoc.store.pruning import pruned_fits
 from gepoc.store.results import Results
 from gepoc.store.study_record import find_runs
 
@@ -39,11 +41,8 @@ def _cells(run: Path) -> list[str]:
         done = len(results.folds) - sum(name.startswith("fold") for name in lacking)
         state = f"damaged: {', '.join(lacking)}; train again"
         return [f"{done}/{results.planned_folds}", "-", "-", results.metric, state]
-    return [
-        *formatting.progress_cells(results),
-        results.metric,
-        "running" if running else formatting.state(results),
-    ]
+    state = formatting.state(results) + (", pruned" if pruned_fits(run) else "")
+    return [*formatting.progress_cells(results), results.metric, "running" if running else state]
 
 
 def _lacking(run: Path, results: Results) -> list[str]:
@@ -51,7 +50,7 @@ def _lacking(run: Path, results: Results) -> list[str]:
 
     def is_whole(folder: Path) -> bool:
         try:
-            with safe_open(folder / WEIGHTS, "numpy"):
+            with nullcontext() if is_pruned(folder) else safe_open(folder / WEIGHTS, "numpy"):
                 return (folder / RECORD).exists() and zipfile.is_zipfile(folder / ARRAYS)
         except (SafetensorError, OSError):
             return False

@@ -2,15 +2,18 @@
 
 import json
 import logging
+import os
 import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from gepoc.cli import jobs, log_to_console
 from gepoc.cli.jobs import Outcome
@@ -39,6 +42,8 @@ def launch(hydra: Hydra, config_name: str, overrides: list[str]) -> None:
     if "direction" in composed.hydra.sweeper:  # Optuna's sweeper would seek the worst model
         overrides.insert(0, "hydra.sweeper.direction=maximize")
 
+    _check_room(hydra, config_name, composed)
+
     # A job returns its metric, as Optuna's sweeper needs, and leaves the rest in a file.
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".jobs-", folder) as scratch:
@@ -55,11 +60,30 @@ def launch(hydra: Hydra, config_name: str, overrides: list[str]) -> None:
         raise GepocError(f"{len(failures)} of {len(outcomes)} jobs failed:{''.join(failures)}")
 
 
+def _check_room(hydra: Hydra, config_name: str, composed: DictConfig) -> None:
+    if not composed.hydra.sweeper._target_.endswith(".BasicSweeper"):
+        return  # others choose their jobs as they go
+    valid = []
+    for own in jobs.combinations(hydra, _with_preset(composed)):
+        with suppress(GepocError), short_errors():  # the job will say what is wrong with it
+            valid.append(jobs.compose_job(hydra, config_name, own))
+    if len(valid) > 1:
+        from gepoc.study.disk import check_room_for_sweep
+
+        launcher = composed.hydra.launcher
+        at_once = launcher.get("n_jobs") or launcher.get("array_parallelism") or 1
+        check_room_for_sweep(valid, at_once if at_once > 0 else os.cpu_count() or 1)
+
+
+def _with_preset(composed: DictConfig) -> list[str]:
+    """Unresolved, since `${seed}` stands for each job's own."""
+    hydra: Any = OmegaConf.to_container(composed.hydra, resolve=False)
+    preset = hydra["sweeper"].get("params") or {}
+    return [*(f"{key}={value}" for key, value in preset.items()), *hydra["overrides"]["task"]]
+
+
 def _swept(composed: DictConfig) -> set[str]:
-    preset = [
-        f"{key}={value}" for key, value in (composed.hydra.sweeper.get("params") or {}).items()
-    ]
-    parsed = OverridesParser.create().parse_overrides([*preset, *composed.hydra.overrides.task])
+    parsed = OverridesParser.create().parse_overrides(_with_preset(composed))
     return {
         key
         for key, each in {each.key_or_group: each for each in parsed}.items()

@@ -18,6 +18,7 @@ from gepoc.results.ledger import Ledger
 from gepoc.store import layout
 from gepoc.store.fold_record import WEIGHTS, FoldRecord
 from gepoc.store.identity import CODE
+from gepoc.store.pruning import refuse_pruned
 from gepoc.store.rescoring import gives_stored_scores, needs_rescoring
 from gepoc.store.run import Run
 from gepoc.training.cards import choose_device
@@ -27,8 +28,10 @@ from gepoc.training.inputs import Inputs
 log = logging.getLogger(__name__)
 
 
-def members(run: Run) -> list[FoldRecord]:
+def members(run: Run, with_weights: bool = True) -> list[FoldRecord]:
     if found := Ledger(run).final_model():
+        if with_weights:
+            refuse_pruned(run.folder, [member.folder for member in found])
         return found
     raise GepocError(f"{run.folder} is unfinished. Run its train command again first")
 

@@ -16,12 +16,18 @@ from gepoc.store.results import Training
 RECORD = "record.json"
 ARRAYS = "arrays.npz"
 WEIGHTS = "weights.safetensors"
+PRUNED = "weights.pruned"  # an empty file, in place of the weights
 # A report shows this many, and they could all come from one fold.
 MISTAKES_KEPT = 4
 
 
 def fold_name(part: int) -> str:
     return f"fold-{part}"
+
+
+def is_pruned(fit: Path) -> bool:
+    """Whether the weights in this fit's folder were removed on purpose."""
+    return (fit / PRUNED).exists() and not (fit / WEIGHTS).exists()
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ FIGURES = "figures"
 FROZEN_WEIGHTS = "frozen.safetensors"
 FOLDS = "folds"  # finished folds that count
 WORK = "work"  # folds in progress; safe to delete
+RESTORING = "again"  # in WORK: pruned folds that are trained again
 EXTERNAL = "external"
 EXPORTS = "exports.json"
 SEALED = "holdout.sealed"

@@ -11,10 +11,12 @@ from gepoc.data.demo import or_demo
 from gepoc.data.root import check_outside_data
 from gepoc.errors import GepocError
 from gepoc.models.building import build_network
+from gepoc.models.network import Network
 from gepoc.models.weights import WeightsUnreachable, fingerprints, load_starting_weights
 from gepoc.store import layout
 from gepoc.store.identity import Identity
 from gepoc.store.lock import exclusive
+from gepoc.store.pruning import how_to_restore, pruned_fits
 from gepoc.store.run import Run
 from gepoc.study.candidate import Candidate
 from gepoc.study.placing import check_folder, place
@@ -32,6 +34,26 @@ def open_run(config: Config, parent: Path, sealed: bool = False) -> Iterator[Can
     """
     if not config.executor.address:
         choose_device(config.device)
+    run, network = find_run(config, parent)
+    folder = run.folder
+    folder.mkdir(parents=True, exist_ok=True)
+    with exclusive(folder):
+        check_folder(run)
+        repair(run)
+        run.save()
+        keep_frozen_layers(run, network)
+        if sealed:
+            run.seal()
+        else:
+            run.unseal()
+        with _log_file(folder / layout.LOG):
+            if pruned_fits(folder):
+                log.info("The weights of earlier folds were pruned. %s", how_to_restore(folder))
+            yield Candidate(run, network)
+
+
+def find_run(config: Config, parent: Path) -> tuple[Run, Network]:
+    """The run and its untrained network. Nothing is locked or written, but for the cache."""
     data = or_demo(config.data, config.cache_dir)
     check_outside_data(config.output_dir or parent, data)
     traits = config.report.subgroups or ()
@@ -51,20 +73,7 @@ def open_run(config: Config, parent: Path, sealed: bool = False) -> Iterator[Can
 
     identity = Identity.of(config, cohort, fingerprints(network, weights))
     folder = config.output_dir or parent / identity.folder_name(config)
-    run = place(Run(folder, config, cohort, identity, weights))
-    folder = run.folder
-    folder.mkdir(parents=True, exist_ok=True)
-    with exclusive(folder):
-        check_folder(run)
-        repair(run)
-        run.save()
-        keep_frozen_layers(run, network)
-        if sealed:
-            run.seal()
-        else:
-            run.unseal()
-        with _log_file(folder / layout.LOG):
-            yield Candidate(run, network)
+    return place(Run(folder, config, cohort, identity, weights)), network
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from gepoc.models.network import Network
 from gepoc.models.tensors import tensor_digest
 from gepoc.models.weight_files import load_weights, save_weights
 from gepoc.store import layout
-from gepoc.store.fold_record import RECORD, WEIGHTS, FoldRecord
+from gepoc.store.fold_record import RECORD, WEIGHTS, FoldRecord, is_pruned
 from gepoc.store.run import Run
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,8 @@ def repair(run: Run) -> None:
     for folder in [*accepted, *(record.parent for record in work.glob(f"[fr]*/{RECORD}"))]:
         try:
             FoldRecord.load(folder)
-            load_weights(folder / WEIGHTS)
+            if not is_pruned(folder):
+                load_weights(folder / WEIGHTS)
         except Damaged as damage:
             log.warning("%s. That fit is trained again", damage.fault)
             # Kept until the run has finished, in case it is all that is left of the fold.
@@ -38,6 +39,13 @@ def repair(run: Run) -> None:
 
 
 def keep_frozen_layers(run: Run, network: Network) -> None:
+    """Unless pruned folds make them of no use. A refit may yet be trained, and need them."""
+    fits = [run.folder / layout.FOLDS / task.name for task in run.tasks]
+    if run.config.final_model == "refit" or not any(map(is_pruned, fits)):
+        save_frozen_layers(run, network)
+
+
+def save_frozen_layers(run: Run, network: Network) -> None:
     """`network` holds the starting weights."""
     if network.frozen_stages:
         frozen, path = network.state(frozen=True), run.folder / layout.FROZEN_WEIGHTS
