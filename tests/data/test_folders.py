@@ -115,10 +115,10 @@ def test_an_archive_in_a_class_folder_may_hold_patients(root, kind):
 
 
 def test_an_unread_volume_may_be_a_patient_unless_it_lies_with_slices(root):
-    (root / "yes/yes0/mask.nii.gz").write_bytes(b"\x1f\x8b")
+    (root / "yes/yes0/mask.mgz").write_bytes(b"\x1f\x8b")
     assert len(listed(build(root))) == 12
-    (root / "yes/yes9.nrrd").write_bytes(b"NRRD0004")
-    with pytest.raises(GepocError, match=r"(?s)may be patients.*yes/yes9\.nrrd"):
+    (root / "yes/yes9.mha").write_bytes(b"ObjectType = Image")
+    with pytest.raises(GepocError, match=r"(?s)may be patients.*yes/yes9\.mha"):
         build(root)
 
 
@@ -149,7 +149,7 @@ def test_clutter_is_counted(root):
     assert build(root).remarks.left_out == {
         "DICOMDIR": 1,
         "hidden or system file": 3,
-        "not a DICOM, PNG, TIFF or JPEG file": 1,
+        "not a DICOM, NIfTI, NRRD, PNG, TIFF or JPEG file": 1,
         "not in a class folder": 1,
     }
 

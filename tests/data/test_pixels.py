@@ -253,7 +253,7 @@ def test_what_has_no_hounsfield_units_is_refused(tmp_path):
     Image.fromarray(np.zeros((4, 4), np.float32)).save(tmp_path / "a.tif")
     with pytest.raises(GepocError, match="no known scale"):
         model_input(tmp_path / "a.tif")
-    with pytest.raises(GepocError, match="not a DICOM file"):
+    with pytest.raises(GepocError, match="not a DICOM, NIfTI or NRRD file"):
         read_ct(tmp_path / "a.tif")
     with pytest.raises(GepocError, match="not CT"):
         read_ct(write_ct(tmp_path / "mr", SOPClassUID=uid.MRImageStorage, Modality="MR"))

@@ -71,4 +71,7 @@ def test_unlabelled_series(real_data, tmp_path):
 def test_no_real_image_raises_a_false_alarm(real_data, tmp_path, name):
     settings = Preprocessing(windows=[(40, 400)], size=8)
     cohort = build_unlabelled([real_data / name], settings, tmp_path, plane="any")
-    assert set(cohort.remarks.left_out) <= {"localizer", "not a DICOM, PNG, TIFF or JPEG file"}
+    assert set(cohort.remarks.left_out) <= {
+        "localizer",
+        "not a DICOM, NIfTI, NRRD, PNG, TIFF or JPEG file",
+    }

@@ -1,7 +1,6 @@
 """The slice cache. Entries go by content and preprocessing, so all runs and jobs share them."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,7 +12,7 @@ from gepoc.data.files import Files
 from gepoc.data.formats.values import VALUES_VERSION, Values
 from gepoc.data.preprocessing import PREPROCESSING_VERSION, Preprocessing, interpreted, preprocess
 from gepoc.errors import GepocError
-from gepoc.io.array_cache import ArrayCache, Memo, allocate, stamp
+from gepoc.io.array_cache import ArrayCache, Memo, allocate
 from gepoc.io.process_pool import ProcessPool
 
 # The pool's processes import this module, and start sooner without pandas.
@@ -60,6 +59,10 @@ class Decoder:
             }
             unknown = [key for key in keys if key not in known]
             entries = self._files.entries if unknown else []
+            # A draw comes back for more, and a volume would be decompressed again each time.
+            begun = {path for path, _ in unknown}
+            whole = [(e.path, e.frame) for e in entries if e.header.is_volume and e.path in begun]
+            unknown = list({*unknown, *whole})
             offsets = {entry.path: entry.header.offset for entry in entries}
             cache = _slice_cache(self._cache_dir) if keep else None
             for path, result in _decode(
@@ -70,7 +73,7 @@ class Decoder:
                     continue
                 for frame, decoded in result.items():
                     known[path, frame] = decoded
-                    if self._is_unchanged(path):
+                    if self._files.is_unchanged(path):
                         memo.put(f"{frame} {path}", stamps[path], decoded)
         return [known.get(key) for key in keys]
 
@@ -78,11 +81,6 @@ class Decoder:
         """As in `Header`."""
         by_path = {entry.path: entry.header.probe for entry in self._files.entries}
         return [by_path[path] for path in slices.path]
-
-    def _is_unchanged(self, path: str) -> bool:
-        with suppress(OSError):
-            return stamp((self._files.root / path).stat()) == self._files.stamps[path]
-        return False
 
 
 def load_inputs(cohort: "Cohort", cache_dir: Path) -> np.ndarray:
@@ -137,7 +135,7 @@ def _decode(
         by_file.setdefault(path, []).append(frame)
     tasks = [(path, frames, offsets.get(path, 0)) for path, frames in by_file.items()]
     decode_file = partial(_decode_file, root, preprocessing, cache)
-    return zip(by_file, processes.map(decode_file, tasks, "Decoding"), strict=True)
+    return zip(by_file, processes.map(decode_file, tasks, "Decoding", len(keys)), strict=True)
 
 
 def _slice_cache(cache_dir: Path) -> ArrayCache:

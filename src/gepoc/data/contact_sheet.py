@@ -14,13 +14,17 @@ from gepoc.io.files import atomic
 TILES_PER_CLASS = 24
 TILES_ACROSS = 8
 CAPTION_HEIGHT = 18
+NUMBERED_CAPTION_WIDTH = 176
 GAP = 4
 
 
 def write_contact_sheet(path: Path, cohort: Cohort, cache_dir: Path) -> None:
     """Captions are the slices' numbers, from 1. Three windows are red, green, blue."""
-    size = cohort.preprocessing.size
-    cell_width, cell_height = max(size, 48) + GAP, size + CAPTION_HEIGHT + GAP
+    size, key = cohort.preprocessing.size, cohort.slices[cohort.samples.key_slice]
+    # A range that was counted from the other end labels the wrong slices, and only this shows it.
+    is_numbered = key.is_of_a_volume
+    narrowest = NUMBERED_CAPTION_WIDTH if is_numbered.any() else 48
+    cell_width, cell_height = max(size, narrowest) + GAP, size + CAPTION_HEIGHT + GAP
     shown = {name: _spread(cohort.samples.label == name) for name in cohort.classes}
     heights = [
         2 * CAPTION_HEIGHT + math.ceil(len(rows) / TILES_ACROSS) * cell_height
@@ -37,7 +41,8 @@ def write_contact_sheet(path: Path, cohort: Cohort, cache_dir: Path) -> None:
             x, y = GAP + across * cell_width, top + 2 * CAPTION_HEIGHT + down * cell_height
             channels = np.broadcast_to((image >> 8).astype(np.uint8), (3, size, size))
             sheet.paste(Image.fromarray(np.dstack(list(channels))), (x, y))
-            pen.text((x, y + size + 1), str(row + 1), "black", ImageFont.load_default(13))
+            where = f": slice {key.instance[row]} from the feet" if is_numbered[row] else ""
+            pen.text((x, y + size + 1), f"{row + 1}{where}", "black", ImageFont.load_default(13))
         top += height
     with atomic(path) as scratch:
         sheet.save(scratch, "PNG")

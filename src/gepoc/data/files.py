@@ -3,17 +3,20 @@
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from gepoc.data.formats.reader import HEADER_VERSION, Header, Place
+from gepoc.data.volume_names import patients_of_volumes, stem
 from gepoc.io.array_cache import Memo, stamp
 from gepoc.io.process_pool import ProcessPool
 
 SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"}
 SYSTEM_FILE = Header(reason="hidden or system file")
+DATA_FILE = Header(reason="voxels of a detached header")
 
 
 class Entry(NamedTuple):
@@ -23,12 +26,15 @@ class Entry(NamedTuple):
     frame: int  # from 0
     header: Header
     place: Place
-    patient: str | None  # by its folder or its tag
+    patient: str | None  # by its folder, its tag or, for a volume, its name
     reason: str | None  # why it is not a wanted slice
+    is_guessed: bool = False  # whether the patient was read from a volume's path
 
     @property
     def scan(self) -> str:
-        """Its series. Pictures have none but their folder."""
+        """Its series or volume. Pictures have none but their folder."""
+        if self.header.is_volume:
+            return self.path
         return self.header.series or self.path.rpartition("/")[0] or "."
 
     @property
@@ -42,6 +48,12 @@ class Files:
     entries: list[Entry]  # sorted by path
     stamps: dict[str, str]  # by path; each changes with its file
 
+    def is_unchanged(self, path: str) -> bool:
+        with suppress(OSError):
+            # A stamp goes on with that of a detached data file.
+            return f"{self.stamps[path]} ".startswith(f"{stamp((self.root / path).stat())} ")
+        return False
+
 
 def index_files(
     root: Path,
@@ -50,6 +62,7 @@ def index_files(
     *,
     plane: str,
     patient_folder: int | None = None,
+    check_patients: bool = True,
     within: tuple[str, ...] = ("",),
 ) -> Files:
     """`within` limits it to some files and folders under `root`. Headers are remembered."""
@@ -66,17 +79,29 @@ def index_files(
         for path, header in zip(unknown, results, strict=True):
             headers[path] = header
             # A problem may pass, as when a decoder is installed, so it is not remembered.
-            if not header.problem:
+            if not header.problem and not header.data_file:
                 memo.put(path, stamps[path], header)
 
+    _join_data_files(root, headers, stamps)
+    beside, named = ({}, {}) if patient_folder else patients_of_volumes(headers)
+    named = named if check_patients else {path: stem(path) for path in named}
     entries = []
     for path, header in sorted(headers.items()):
         patient = _folder_at(path, patient_folder) if patient_folder else header.patient_id
+        patient = patient or beside.get(path) or named.get(path)
         for frame, place in enumerate(map(Place._make, header.frames)):
             wanted = plane == "any" or place.plane in (None, plane)
             reason = header.reason if wanted else f"{place.plane} slice (data.plane={plane})"
-            entries.append(Entry(path, frame, header, place, patient, reason))
+            entries.append(Entry(path, frame, header, place, patient, reason, path in named))
     return Files(root, entries, stamps)
+
+
+def _join_data_files(root: Path, headers: dict[str, Header], stamps: dict[str, str]) -> None:
+    """A detached header and its voxels are one file, which changes when either does."""
+    for path, data in [(path, h.data_file) for path, h in headers.items() if h.data_file]:
+        stamps[path] += f" {stamp(Path(data).stat())}"
+        if (own := Path(os.path.relpath(data, root)).as_posix()) in headers:
+            headers[own] = DATA_FILE
 
 
 def _folder_at(path: str, level: int) -> str | None:

@@ -44,15 +44,23 @@ class ProcessPool:
             self._pool = None
 
     def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], description: str
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        description: str,
+        slices: int = 0,
     ) -> Iterator[Result]:
-        """Results in the order of `items`, with a progress bar."""
+        """Results in the order of `items`, with a progress bar.
+
+        `slices` is how many they hold in all, since a volume takes as long as that many files.
+        """
         if not items:
             return
-        if not self._pool and len(items) >= FEWEST_FILES:
+        work = max(slices, len(items))
+        if not self._pool and work >= FEWEST_FILES and len(items) > 1:
             self._pool = _start_pool()
         if self._pool:
-            results = self._pool.map(function, items, chunksize=CHUNK)
+            results = self._pool.map(function, items, chunksize=max(1, CHUNK * len(items) // work))
         else:
             results = map(function, items)
         try:

@@ -177,7 +177,13 @@ def build_unlabelled(
     root, within = _common_root(paths, checks)
     with ProcessPool() as processes:
         files = index_files(
-            root, cache_dir, processes, plane=plane, patient_folder=patient_folder, within=within
+            root,
+            cache_dir,
+            processes,
+            plane=plane,
+            patient_folder=patient_folder,
+            check_patients=check_patients,
+            within=within,
         )
         named = set(within)
         refused = (f"{e.path}: {e.reason}" for e in files.entries if e.reason and e.path in named)
@@ -234,7 +240,12 @@ def _labelled_pool(
 ) -> _Pool:
     root, source = data_root(data), label_source(data, checks, traits)
     files = index_files(
-        root, cache_dir, processes, plane=data.plane, patient_folder=data.patient_folder
+        root,
+        cache_dir,
+        processes,
+        plane=data.plane,
+        patient_folder=data.patient_folder,
+        check_patients=data.check_patients,
     )
     labels = source.label(files)
     slices, labelled = labelled_slices(files, labels, data.rename, checks)

@@ -172,7 +172,8 @@ def _sharing_a_series(people: np.ndarray, slices: Slices) -> list[set[int]]:
         return len(sharers) < count and distinct == len(numbers)
 
     most = most_ids_of_one_person(count)
-    return [ids for ids in _sharing(people, slices.series) if len(ids) <= most or is_one_scan(ids)]
+    links = [ids for ids in _sharing(people, slices.series) if len(ids) <= most or is_one_scan(ids)]
+    return links + _sharing(people[slices.is_of_a_volume], slices.scan[slices.is_of_a_volume])
 
 
 def _sharing(owners: np.ndarray, values: np.ndarray) -> list[set[int]]:

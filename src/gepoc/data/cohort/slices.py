@@ -1,6 +1,7 @@
 """The second stage: the slices that can be used, whatever the format of their files."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -10,6 +11,8 @@ import numpy as np
 
 from gepoc.data.checks import Checks, listing
 from gepoc.data.cohort.columns import ColumnTable, objects
+from gepoc.data.cohort.guessed_patients import check_guessed_patients
+from gepoc.data.copies import COPY, converted_volumes
 from gepoc.data.files import Entry, Files
 from gepoc.data.formats.reader import Units
 from gepoc.data.labels.classes import class_names
@@ -74,6 +77,10 @@ class Slices(ColumnTable):
         """The others are pictures, which came in a window of their own."""
         return self.units == Units.HOUNSFIELD
 
+    @property
+    def is_of_a_volume(self) -> np.ndarray:
+        return self.scan == self.path
+
     def all_as_ct(self) -> Self:
         return replace(self, units=objects([Units.HOUNSFIELD] * len(self)))
 
@@ -96,6 +103,7 @@ def labelled_slices(
         (given.label for entry, given in both if isinstance(given, Labelled) and not entry.reason),
         rename,
     )
+    copies = _copies(both)
     wanted, classes = [], []
     for entry, given in both:
         if entry.reason:
@@ -105,9 +113,12 @@ def labelled_slices(
             checks.leave_out(entry.path, unreadable or given.reason)
         elif not (name := names[given.label]):
             checks.leave_out(entry.path, "left out by data.rename")
+        elif entry.path in copies:
+            checks.leave_out(entry.path, COPY)
         elif _is_readable(entry, checks):
             wanted.append(entry)
             classes.append(given._replace(label=name))
+    check_guessed_patients(wanted, classes, labels.names_patients, checks)
     checks.problem(
         "The names of these classes are not UTF-8, so no table or report can show them. Rename "
         "their folders:",
@@ -119,6 +130,20 @@ def labelled_slices(
     )
     hint = " Use a folder for each class, or a table as data.labels."
     return _at_least_one(wanted, files, checks, hint), classes
+
+
+def _copies(both: list[tuple[Entry, Labelled | Unlabelled]]) -> set[str]:
+    """Their pixels need not show it: a prone scan is turned over as a volume, but not as DICOM."""
+    if not any(entry.header.is_volume for entry, _ in both):
+        return set()
+    labelled = [
+        (e, given.label) for e, given in both if isinstance(given, Labelled) and not e.reason
+    ]
+    labels = defaultdict(set)
+    for entry, label in labelled:
+        labels[entry.scan].add(label)
+    converted = converted_volumes(entry for entry, _ in labelled)
+    return {path for path, series in converted.items() if labels[path] == labels[series]}
 
 
 def unlabelled_slices(files: Files, checks: Checks) -> tuple[Slices, list[str | None]]:

@@ -13,10 +13,13 @@ from gepoc.errors import GepocError
 
 AIR_HU = -1000.0
 WHITE = 65535
-NO_HOUNSFIELD_UNITS = "not a DICOM file, so it has no Hounsfield units"
-UNREAD_VOLUME = "volume in a format that is not read, such as NIfTI"
+NO_HOUNSFIELD_UNITS = "not a DICOM, NIfTI or NRRD file, so it has no Hounsfield units"
+UNREAD_VOLUME = "volume in a format that is not read, such as MetaImage"
+AN_ARCHIVE = "an archive, which may hold patients; unpack it, and move it away"
+MASK = "mask"
+NO_PLACE = "it does not say where it lies in space"
 # Raise it whenever a file's header would be read in another way: headers are cached.
-HEADER_VERSION = 6
+HEADER_VERSION = 7
 
 
 class Units(StrEnum):
@@ -30,6 +33,16 @@ class Place(NamedTuple):
     instance: int | None = None
     plane: str | None = None
     position: float | None = None  # in mm along the plane's normal; axial: toward the head
+
+
+class Grid(NamedTuple):
+    """Where a frame's pixels lie, in mm toward the patient's left, back and head."""
+
+    corner: np.ndarray  # the centre of the first pixel
+    down: np.ndarray  # from one row to the next
+    across: np.ndarray
+    rows: int
+    columns: int
 
 
 class Header(NamedTuple):
@@ -59,6 +72,14 @@ class Header(NamedTuple):
     # A checksum of some of its HU, which copies share, if that can be had without decoding.
     probe: int | None = None
     frames: tuple[Place, ...] = (Place(),)
+    # Whether it is a whole scan without tags, which can only be decoded at once.
+    is_volume: bool = False
+    # The file that holds its voxels, if that is another.
+    data_file: str | None = None
+    is_mask: bool = False
+    # The FrameOfReferenceUID, and the series that a mask says it was drawn on.
+    space: str | None = None
+    drawn_on: str | None = None
 
 
 class Frame(NamedTuple):
@@ -73,6 +94,8 @@ class Frame(NamedTuple):
     # What was added to the stored values, and where the file declares that nothing was scanned.
     intercept: float = 0.0
     padding: np.ndarray | None = None
+    # Why its values are not in its units, if that shows in its file as a whole.
+    fault: str | None = None
 
     def digest(self) -> str:
         """Equal digests give equal model inputs, under any preprocessing."""
@@ -102,3 +125,7 @@ class Reader(ABC):
     def volume(self, path: Path) -> Iterator[Frame]:
         """All the file's frames, in Hounsfield units."""
         raise GepocError(NO_HOUNSFIELD_UNITS)
+
+    def grids(self, path: Path) -> list[Grid]:
+        """One for each frame."""
+        raise GepocError(NO_PLACE)

@@ -8,19 +8,28 @@ from pathlib import Path
 
 import numpy as np
 
-from gepoc.data.formats import dicom, pictures
-from gepoc.data.formats.reader import NO_HOUNSFIELD_UNITS, UNREAD_VOLUME, Frame, Header, Reader
+from gepoc.data.formats import dicom, nifti, nrrd, pictures
+from gepoc.data.formats.reader import (
+    AN_ARCHIVE,
+    NO_HOUNSFIELD_UNITS,
+    UNREAD_VOLUME,
+    Frame,
+    Header,
+    Reader,
+)
 from gepoc.data.formats.values import Values
 from gepoc.errors import GepocError
 
 # The first that recognises a file reads it. A DICOM file's preamble may be a TIFF header.
 READERS: tuple[Reader, ...] = (
     dicom.DicomReader(),
+    nifti.NiftiReader(),
+    nrrd.NrrdReader(),
     pictures.PictureReader(),
 )
 # How much of a file's start the readers are shown.
 START_BYTES = 512
-VOLUMES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd", ".mgz", ".mnc")
+VOLUMES = (".mha", ".mhd", ".mgz", ".mnc")
 # Zip, 7z, RAR, gzip, bzip2, xz, Zstandard and tar.
 ARCHIVE = re.compile(
     rb"PK\x03\x04|7z\xbc\xaf|Rar!|\x1f\x8b|BZh\d|\xfd7zXZ|\(\xb5/\xfd|.{257}ustar", re.S
@@ -30,8 +39,9 @@ DOCUMENTS = re.compile(r"\.((doc|xls|ppt)[xmb]|od[tsp]|numbers|pages|(csv|tsv|tx
 
 
 def read_ct(path: Path | str, *, check_values: bool = True) -> np.ndarray:
-    """Read a DICOM CT file as float32 Hounsfield units, shaped (frames, rows, columns).
+    """Read a DICOM, NIfTI or NRRD file as float32 Hounsfield units: (frames, rows, columns).
 
+    A volume gives its axial slices from feet to head, each as DICOM stores a supine one.
     Padding comes back as air, -1000. Raises `GepocError` if the HU cannot be known, or, with
     `check_values`, if the values show that the header is wrong about them.
     """
@@ -59,10 +69,9 @@ def read_header(path: Path) -> Header:
             name = path.name.lower()
             if name.endswith(VOLUMES):
                 return Header(reason=UNREAD_VOLUME)
-            if name.endswith(".iso") or (
-                ARCHIVE.match(_start(path)) and not DOCUMENTS.search(name)
-            ):
-                raise GepocError("an archive, which may hold patients; unpack it, and move it away")
+            is_packed = ARCHIVE.match(_start(path)) and not DOCUMENTS.search(name)
+            if name.endswith(".iso") or (is_packed and not name.endswith(".nii.gz")):
+                raise GepocError(AN_ARCHIVE)
             # Exports have no suffix, or a UID for a name; a failed copy leaves nothing, or zeros.
             blank_export = not re.search("[a-zA-Z]", path.suffix) and not any(_start(path)[:128])
             if blank_export or any(name.endswith(r.suffixes) for r in READERS):

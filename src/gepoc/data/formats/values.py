@@ -47,8 +47,8 @@ class Values:
 
     def fault(self) -> str | None:
         """Why they are not what the frame's units say."""
-        if self._sorted[0] == self._sorted[-1]:
-            return None
+        if self._frame.fault or self._sorted[0] == self._sorted[-1]:
+            return self._frame.fault
         if self._frame.units == Units.GREY:
             offset = next(filter(self._is_ct_plus, USUAL_OFFSETS), None)
             return None if offset is None else f"it seems to hold HU + {offset}"

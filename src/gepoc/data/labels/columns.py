@@ -24,6 +24,9 @@ USUAL_NAMES = {
     "first": ("first", "first_slice", "first_instance", "start", "start_slice", "slice_start"),
     "last": ("last", "last_slice", "last_instance", "end", "end_slice", "slice_end"),
 }  # fmt: skip
+# These may name a file or a folder, in a table that has nothing else to pick by.
+CASE_NAMES = ("case", "case_id", "case_name", "image", "image_id", "image_name", "volume",
+              "volume_id", "volume_name", "scan", "scan_id", "name", "id")  # fmt: skip
 # From the most specific, which picks the slices.
 PICKERS = ("path", "uid", "series", "study", "patient")
 RANGE_ROLES = ("slices", "first", "last")
@@ -64,6 +67,12 @@ def find_roles(table: pd.DataFrame, data: DataSettings) -> dict[str, str]:
             )
         if found:
             roles[role] = found[0]
+    if roles.keys().isdisjoint(PICKERS) and not data.path_template and data.columns.path != NONE:
+        cases = [column for name in CASE_NAMES if (column := find_column(table, name))]
+        # Plain numbers may only count the rows, or be measurements.
+        cases = [c for c in cases if "case" in column_key(c) or not table[c].str.isdigit().all()]
+        if len(cases) == 1:
+            return {"path": cases[0]} | roles
     return roles
 
 

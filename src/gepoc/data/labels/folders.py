@@ -13,8 +13,8 @@ class FolderLabels(LabelSource):
 
     def label(self, files: Files) -> Labels:
         self._checks.problem(
-            "These volumes may be patients, but NIfTI, NRRD and the like are not read. Use the "
-            "scans' DICOM files, and move these out of the class folders:",
+            "These volumes may be patients, but their format is not read. Convert them to NIfTI, "
+            "or move them out of the class folders:",
             _volumes_without_slices(files),
         )
         return Labels(

@@ -11,6 +11,7 @@ from pathlib import Path
 from gepoc.data.checks import MOST_EXAMPLES
 from gepoc.data.files import Entry
 from gepoc.data.ids import id_spelling
+from gepoc.data.volume_names import CHANNEL, SUFFIX, stem
 
 NEAREST = 3
 
@@ -109,13 +110,22 @@ class Paths(Names):
 
     def _readings(self) -> Iterator[dict[str, list[str]]]:
         files = [name for name, at in self._files.items() if not self._entries[at[0]].reason]
+        masks = {at[0] for at in self._files.values() if self._entries[at[0]].header.is_mask}
+        # A folder of masks may be named after its case.
+        folders = [name for name, at in self._folders.items() if not masks.issuperset(at)]
 
         def spellings(name: str) -> list[str]:
-            return [name, _stem(name)] if name in self._files else [name]
+            if name not in self._files:
+                return [name]
+            return [
+                name,
+                _stem(name),
+                CHANNEL.sub("", _stem(name)) if SUFFIX.search(name) else name,
+            ]
 
-        yield _grouped([*files, *self._folders], spellings)
-        yield _grouped(self._folders, _tails)
-        yield _grouped(files, lambda name: [*_tails(name), *_tails(_stem(name))])
+        yield _grouped([*files, *folders], spellings)
+        yield _grouped(folders, _tails)
+        yield _grouped(files, lambda name: [t for each in spellings(name) for t in _tails(each)])
 
 
 def _grouped(names: Iterable[str], spell: Callable[[str], list[str]]) -> dict[str, list[str]]:
@@ -132,7 +142,7 @@ def _first(names: list[str]) -> str:
 
 def _stem(path: str) -> str:
     """The end of a UID is no extension."""
-    return re.sub(r"\.\d*[a-zA-Z]\w*$", "", path)
+    return stem(path) if SUFFIX.search(path) else re.sub(r"\.\d*[a-zA-Z]\w*$", "", path)
 
 
 def _tails(path: str) -> list[str]:

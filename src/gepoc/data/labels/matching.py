@@ -10,6 +10,7 @@ from gepoc.data.labels.columns import PICKERS, SERIES_NAMES
 from gepoc.data.labels.lookup import Names, Paths, loose, normal, positions_by
 from gepoc.data.labels.rows import Ids, LabelTable
 from gepoc.data.labels.scope import NoMatch, Scope, unit
+from gepoc.data.volume_names import case_names
 from gepoc.io.tables import find_column
 
 NARROWING = ("study", "series", "uid")
@@ -32,7 +33,8 @@ def tags(entry: Entry, role: str) -> tuple[str | None, ...]:
 def folders(entry: Entry) -> list[str]:
     """Those that could be named after its study or series, loosely spelled."""
     names, patient = list(map(loose, entry.path.split("/")[:-1])), loose(entry.patient or "")
-    return names[names.index(patient) + 1 :] if patient in names else names
+    names = names[names.index(patient) + 1 :] if patient in names else names
+    return [*names, *map(loose, case_names(entry.path))] if entry.header.is_volume else names
 
 
 class RowMatcher:
@@ -176,6 +178,13 @@ class RowMatcher:
     @cached_property
     def _patients(self) -> Names:
         positions = positions_by(e.patient and normal(e.patient) for e in self._entries)
+        # A guess may have cut the name that the table knows a volume by.
+        guessed = positions_by(e.path if e.is_guessed else None for e in self._entries)
+        by_name: dict[str, list[int]] = {}
+        for path, own in guessed.items():
+            for name in case_names(normal(path)):
+                by_name.setdefault(name, []).extend(own)
+        positions = by_name | positions
         return Names(positions, (row.ids.patient for row in self._table.rows))
 
     @cached_property

@@ -26,6 +26,7 @@ class Labels:
     entries: list[Labelled | Unlabelled]  # one for each entry of the files
     # What the labels stand under, such as a column's name. It can invert their meaning.
     heading: str = ""
+    names_patients: bool = False  # rather than leaving them to the files
 
 
 class LabelSource(ABC):

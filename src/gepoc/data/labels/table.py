@@ -48,7 +48,8 @@ class TableLabels(LabelSource):
             return Unlabelled("outside the labelled range")
 
         heading = self._data.columns.label or self._table.roles["label"]
-        return Labels([labelled(*each) for each in enumerate(files.entries)], heading)
+        entries = [labelled(*each) for each in enumerate(files.entries)]
+        return Labels(entries, heading, names_patients="patient" in self._table.roles)
 
     def _patient(self, entry: Entry, row: Row) -> str | None:
         if "patient" not in self._table.roles or self._data.patient_folder is not None:
@@ -102,6 +103,11 @@ class TableLabels(LabelSource):
         for column in matcher.idle_columns:
             checks.warnings.append(
                 f"The table's column {column} names nothing in the files, so it was not used."
+            )
+        if any(files.entries[position].header.is_volume for position in narrowed):
+            checks.warnings.append(
+                "The table's slice numbers were counted from 1 at the foot end of each volume, "
+                "however it is stored. Check them on the contact sheet of `gepoc inspect`."
             )
         if overhanging:
             checks.warnings.append(
