@@ -1,5 +1,6 @@
 # Every setting and its default. docs/configuration.md explains them.
 # ${if_demo:A,B} is A for the synthetic demo (no data.root) and B for real data.
+# ${if_scan:A,B} is A for data.sample=scan, and ${if_frozen:A,B} is A for model.freeze=features.
 defaults:
   - _self_
   - data: default
@@ -23,15 +24,20 @@ cv:
   holdout: 0.0 # share of patients set aside before any fold
   seed: null # of the parts, the draw and the fold order; null: the same as seed
 
+model:
+  pool: ${if_scan:mean,null} # over a scan's slices: mean, max or attention
+
 train:
-  epochs: ${if_demo:4,10}
-  batch_size: 16
+  epochs: ${if_scan:${if_frozen:40,10},${if_demo:4,10}}
+  batch_size: ${if_scan:${if_frozen:16,4},16}
+  slices_per_scan: 16 # of each scan in a step, unless the frozen layers' output is cached
   learning_rate: 1e-4
   weight_decay: 0.0
+  tested_epoch: ${if_scan:${if_frozen:last,best},best} # best: by the validation loss
   patience: 3 # epochs without a better validation loss; null runs every epoch
   balance_classes: true # weight the loss by inverse class frequency
   precision: auto # auto, float32, bfloat16 or float16
-  augment: true
+  augment: ${if_scan:${if_frozen:false,true},true}
   augmentation:
     rotate: 10.0 # degrees
     shift: 0.05 # share of the image's width

@@ -23,9 +23,11 @@ check_patients: true # false trusts PatientIDs that look like an anonymiser's
 rename: null # label -> class name, such as {0: healthy, 1: appendicitis}; null leaves a label out
 positive: null # the class that sensitivity refers to; null only where the names make it evident
 plane: axial # axial, coronal, sagittal or any; slices in other planes are left out
-pairs: null # slices to draw from each class; null uses them all
+sample: ${if_demo:slice,null} # what is classified: a slice, or a whole scan; null: a slice
+context: 0 # N feeds each slice with those N positions below and above it, as three channels
+pairs: null # samples to draw from each class; null uses them all
 
 picture_offset: null # the value of 0 HU in pictures that hold CT values; null if they are windowed
 check_values: true # false lets in values that do not look like HU, or have no contrast
 window: 40/400 # LEVEL/WIDTH in HU or a preset; or a list of three, as channels
-size: 227
+size: ${if_scan:224,227} # a frozen encoder does best at the size that it was pretrained on

@@ -31,6 +31,11 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     folder = config.output_dir
     if folder is None:
         raise GepocError("Say where the PNGs go: add output_dir=DIR.")
+    if config.data.sample == "scan" or config.data.context:
+        raise GepocError(
+            "convert writes single slices in no order, so scans and neighbours cannot be made of "
+            "them. Leave out data.sample and data.context."
+        )
     data = or_demo(config.data, config.cache_dir)
     check_outside_data(folder, data)
     conversion.check_is_empty(folder)

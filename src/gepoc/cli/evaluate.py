@@ -11,7 +11,7 @@ from gepoc.store.run import Run
 
 # The run's own preprocessing and model apply, so no other override could have an effect.
 ALLOWED = ("data", "device", "seed", "cache_dir")
-FIXED = ("data.window", "data.size", "data.plane")
+FIXED = ("data.window", "data.size", "data.plane", "data.sample", "data.context")
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:

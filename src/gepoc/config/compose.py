@@ -21,6 +21,7 @@ from pydantic import ValidationError
 from gepoc.config.as_typed import INPUTS, as_typed
 from gepoc.config.base import flatten
 from gepoc.config.schema import Config
+from gepoc.config.training import WHOLE_ENCODER
 from gepoc.errors import GepocError
 
 CONFIG_PACKAGE = "gepoc.configs"
@@ -32,7 +33,16 @@ def _if_demo(demo: Any, real: Any, *, _root_: DictConfig) -> Any:
     return demo if is_demo else real
 
 
-OmegaConf.register_new_resolver("if_demo", _if_demo, replace=True)
+def _if_scan(scans: Any, slices: Any, *, _root_: DictConfig) -> Any:
+    return scans if _root_.data.get("sample") == "scan" else slices
+
+
+def _if_frozen(frozen: Any, trained: Any, *, _root_: DictConfig) -> Any:
+    return frozen if _root_.model.freeze in WHOLE_ENCODER else trained
+
+
+for resolver in (_if_demo, _if_scan, _if_frozen):
+    OmegaConf.register_new_resolver(resolver.__name__[1:], resolver, replace=True)
 
 
 def load(overrides: Sequence[str] = (), config_dir: Path | None = None) -> Config:

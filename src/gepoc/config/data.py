@@ -60,6 +60,8 @@ class DataSettings(Settings):
     rename: dict[Label, Label | None] | None
     positive: Label | None
     plane: Literal["axial", "coronal", "sagittal", "any"]
+    sample: Literal["slice", "scan"] | None = None  # None: slices, though nobody chose them
+    context: Annotated[Whole, Field(ge=0)] = 0
     pairs: Annotated[Whole, Field(ge=1)] | None
     picture_offset: float | None = None
     check_values: bool = True
@@ -96,6 +98,8 @@ class DataSettings(Settings):
             raise ValueError("data.root must be set: add data.root=DIR, the folder of images")
         if self.patient_folder == 0:
             raise ValueError("patient_folder counts from 1 below the root, or -1 above the file")
+        if self.context and len(self.window) > 1:
+            raise ValueError("context fills the three channels, so give one window, not three")
         if self.path_template and self.columns.path:
             raise ValueError("give path_template or columns.path, not both")
         about_table = [

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from gepoc.config.base import Settings
 from gepoc.config.data import DataSettings, Seed, SplitSettings
-from gepoc.config.training import ComputeSettings, ModelSettings, TrainSettings
+from gepoc.config.training import POOLS, ComputeSettings, ModelSettings, TrainSettings
 from gepoc.metrics.registry import primary_metric
 from gepoc.metrics.thresholds import OperatingPoint
 from gepoc.stopping.rule import StopRule
@@ -82,6 +82,17 @@ class Config(Settings):
     @model_validator(mode="after")
     def _check_stop_rule(self) -> Self:
         self.stop_rule(labels=np.zeros(1))  # both choices of `auto` have the same limits
+        return self
+
+    @model_validator(mode="after")
+    def _check_scans(self) -> Self:
+        pool, is_bundled = self.model.pool, self.model.target.startswith(("gepoc.", "torchvision."))
+        if self.data.sample == "scan" and pool not in POOLS:
+            raise ValueError(f"model.pool={pool}: choose from {', '.join(POOLS)}")
+        if self.data.sample == "scan" and self.compute.compile:
+            raise ValueError("compute.compile needs batches of one shape, which scans are not")
+        if self.data.sample != "scan" and pool is not None and is_bundled:
+            raise ValueError("model.pool pools a scan's slices: add data.sample=scan")
         return self
 
     @property

@@ -14,6 +14,9 @@ from pydantic import (
 from gepoc.config.base import Settings
 
 Channels = tuple[float, float, float]
+POOLS = ("mean", "max", "attention")
+# The values of `model.freeze` that leave only a scan's head to train.
+WHOLE_ENCODER = ("features", "all_but_last")
 
 
 class ModelSettings(Settings):
@@ -24,6 +27,8 @@ class ModelSettings(Settings):
     target: str = Field(alias="_target_")
     weights: str
     freeze: str
+    # Over a scan's slices. Where slices are classified, it is an argument like any other.
+    pool: Any = None
     # Each channel's mean and standard deviation, where the weights' are not ImageNet's usual ones.
     input_statistics: tuple[Channels, Channels] | None = Field(None, alias="_normalise_")
 
@@ -35,7 +40,7 @@ class ModelSettings(Settings):
 
     @property
     def options(self) -> dict[str, Any]:
-        return dict(self.model_extra or {})
+        return dict(self.model_extra or {}) | ({} if self.pool is None else {"pool": self.pool})
 
     @property
     def title(self) -> str:
@@ -59,6 +64,8 @@ class TrainSettings(Settings):
     precision: Literal["auto", "float32", "bfloat16", "float16"]
     augment: bool
     augmentation: AugmentationSettings
+    tested_epoch: Literal["best", "last"] = "best"
+    slices_per_scan: PositiveInt = 16
 
     @property
     def test_batch_size(self) -> int:

@@ -83,42 +83,70 @@ class Decoder:
         return [by_path[path] for path in slices.path]
 
 
-def load_inputs(cohort: "Cohort", cache_dir: Path) -> np.ndarray:
-    """The model's input for each sample: uint16 (samples, channels, size, size).
+class Images:
+    """A cohort's `images` as the model sees them, read from the cache as they are asked for."""
 
-    A sample's slices follow one another as channels. Missing or damaged entries are decoded again.
-    A memory map if it would not fit in RAM.
-    """
-    settings, slices = cohort.preprocessing, cohort.slices[cohort.samples.members()[1]]
-    cache = _slice_cache(cache_dir)
-    shape = (len(slices), settings.channels, settings.size, settings.size)
-    inputs = allocate(shape, np.uint16, cache_dir)
+    def __init__(self, cohort: "Cohort", cache_dir: Path) -> None:
+        self._cohort, self._cache_dir = cohort, cache_dir
+        self._cache, self._rows = _slice_cache(cache_dir), cohort.images
+        settings = cohort.preprocessing
+        self.shape = (settings.input_channels, settings.size, settings.size)
 
-    def fill(rows: list[int]) -> list[int]:
-        missing = []
-        for row in tqdm(rows, "Loading", leave=False, unit="slice", disable=None, delay=1):
-            entry = cache.get(_entry_name(slices.digest[row], settings))
-            if entry is None:
-                missing.append(row)
-            else:
-                inputs[row] = entry
-        return missing
+    def __len__(self) -> int:
+        return len(self._rows)
 
-    if missing := fill(list(range(len(slices)))):
+    def names(self) -> list[str]:
+        """Equal names stand for equal images."""
+        return [f"{PREPROCESSING_VERSION} {list(map(self._name, own))}" for own in self._rows]
+
+    def prepare(self, numbers: np.ndarray) -> None:
+        """Decode all that the cache lacks of these, so that no file is opened again and again."""
+        rows = np.unique(self._rows[numbers]).tolist()
+        self._decode([row for row in rows if self._name(row) not in self._cache])
+
+    def __getitem__(self, numbers: np.ndarray) -> np.ndarray:
+        """uint16 (images, channels, size, size); a memory map if it would not fit in RAM."""
+        rows, settings = self._rows[numbers].ravel(), self._cohort.preprocessing
+        shape = (len(rows), settings.channels, settings.size, settings.size)
+        inputs = allocate(shape, np.uint16, self._cache_dir)
+
+        def fill(places: list[int]) -> list[int]:
+            missing = []
+            for place in tqdm(places, "Loading", leave=False, unit="slice", disable=None, delay=1):
+                if (entry := self._cache.get(self._name(rows[place]))) is None:
+                    missing.append(place)
+                else:
+                    inputs[place] = entry
+            return missing
+
+        if missing := fill(list(range(len(rows)))):
+            failures = self._decode(np.unique(rows[missing]).tolist())
+            # A file that has changed went into the cache under another digest.
+            if missing := fill(missing):
+                lines = "".join(
+                    f"\n  {path}: {failures.get(path, 'it holds another image now')}"
+                    for path in dict.fromkeys(self._cohort.slices.path[rows[missing]])
+                )
+                raise GepocError(
+                    f"Files in {self._cohort.root} have changed since they were checked:{lines}"
+                )
+        return inputs.reshape(len(numbers), *self.shape)
+
+    def _name(self, row: int) -> str:
+        return _entry_name(self._cohort.slices.digest[row], self._cohort.preprocessing)
+
+    def _decode(self, rows: list[int]) -> dict[str, str]:
+        """Returns what is wrong with each file that fails."""
+        cohort = self._cohort
         with ProcessPool() as processes:
-            keys = _keys(slices[missing])
-            decoded = _decode(cohort.root, keys, {}, settings, cache, processes)
-            failures = {path: result for path, result in decoded if isinstance(result, str)}
-        # A file that has changed went into the cache under another digest.
-        if missing := fill(missing):
-            lines = [
-                f"  {path}: {failures.get(path, 'it holds another image now')}"
-                for path in dict.fromkeys(slices.path[missing])
-            ]
-            raise GepocError(
-                f"Files in {cohort.root} have changed since they were checked:\n" + "\n".join(lines)
-            )
-    return inputs.reshape(len(cohort.samples), -1, settings.size, settings.size)
+            keys = _keys(cohort.slices[rows])
+            decoded = _decode(cohort.root, keys, {}, cohort.preprocessing, self._cache, processes)
+            return {path: result for path, result in decoded if isinstance(result, str)}
+
+
+def load_inputs(cohort: "Cohort", cache_dir: Path) -> np.ndarray:
+    """All its images at once. Missing or damaged entries are decoded again."""
+    return Images(cohort, cache_dir)[np.arange(len(cohort.images))]
 
 
 def _decode(

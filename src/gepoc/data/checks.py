@@ -55,6 +55,17 @@ class Checks:
         self._left_out_files.append(LeftOut(path, reason, same_as))
         self.left_out[reason] += 1
 
+    def take_back(self, paths: Iterable[str]) -> None:
+        """These were left out, and are used after all. A path comes once for each frame."""
+        used, still_out = Counter(paths), []
+        for file in self._left_out_files:
+            if used[file.path]:
+                used[file.path] -= 1
+                self.left_out[file.reason] -= 1
+            else:
+                still_out.append(file)
+        self._left_out_files = still_out
+
     @property
     def failed(self) -> bool:
         return bool(self.problems or self._bad_files)

@@ -20,6 +20,8 @@ GAP = 4
 
 def write_contact_sheet(path: Path, cohort: Cohort, cache_dir: Path) -> None:
     """Captions are the slices' numbers, from 1. Three windows are red, green, blue."""
+    units = "scans, by their middle slice" if cohort.preprocessing.by_scan else "slices"
+    cohort = cohort.as_slices(key_only=True) if cohort.preprocessing.by_scan else cohort
     size, key = cohort.preprocessing.size, cohort.slices[cohort.samples.key_slice]
     # A range that was counted from the other end labels the wrong slices, and only this shows it.
     is_numbered = key.is_of_a_volume
@@ -33,7 +35,7 @@ def write_contact_sheet(path: Path, cohort: Cohort, cache_dir: Path) -> None:
     sheet = Image.new("RGB", (GAP + TILES_ACROSS * cell_width, sum(heights)), "white")
     pen, top = ImageDraw.Draw(sheet), 0
     for (name, rows), height in zip(shown.items(), heights, strict=True):
-        title = f"{name}: {len(rows)} of {(cohort.samples.label == name).sum():,} slices"
+        title = f"{name}: {len(rows)} of {(cohort.samples.label == name).sum():,} {units}"
         pen.text((GAP, top + 2 * GAP), title, "black", ImageFont.load_default(CAPTION_HEIGHT))
         inputs = load_inputs(replace(cohort, samples=cohort.samples[rows]), cache_dir)
         for position, (row, image) in enumerate(zip(rows, inputs, strict=True)):

@@ -9,8 +9,13 @@ MATRIX = 256
 FIELD_MM = 360.0
 
 
-def abdomen(anatomy: np.random.Generator, level: np.random.Generator, swollen: bool) -> np.ndarray:
-    """One slice in HU. `anatomy` draws what a patient's slices share, `level` what they don't."""
+def abdomen(
+    anatomy: np.random.Generator, level: np.random.Generator, swollen: bool, doubtful: float = 0.2
+) -> np.ndarray:
+    """One slice in HU. `anatomy` draws what a patient's slices share, `level` what they don't.
+
+    `doubtful` is the share of slices that could be of either class.
+    """
     axis = np.linspace(-FIELD_MM / 2, FIELD_MM / 2, MATRIX) / anatomy.uniform(0.94, 1.04)
     y, x = axis[:, None], axis[None, :]
     hu = np.full((MATRIX, MATRIX), -1000.0)
@@ -33,7 +38,7 @@ def abdomen(anatomy: np.random.Generator, level: np.random.Generator, swollen: b
     # The patient's right is the image's left. The two classes overlap in severity, so that
     # no model can be perfect.
     severity = anatomy.uniform(0.55, 1.0) if swollen else anatomy.uniform(0.0, 0.15)
-    if level.random() < 0.2:
+    if level.random() < doubtful:
         severity = level.uniform(0.2, 0.5)
     centre = (anatomy.uniform(-88, -72), anatomy.uniform(-12, 12))
     distance_squared = (x - centre[0]) ** 2 + (y - centre[1]) ** 2

@@ -17,22 +17,39 @@ GREY_TOLERANCE = 20 * WHITE // 255
 
 
 class Preprocessing(Settings):
-    """All that turns a decoded slice into the model's input."""
+    """All that turns decoded slices into the model's input."""
 
     windows: tuple[Window, ...]
     size: int
     picture_offset: float | None = None
+    by_scan: bool = False
+    context: int = 0
 
     @classmethod
     def of(cls, data: DataSettings) -> Self:
-        return cls(windows=data.window, size=data.size, picture_offset=data.picture_offset)
+        return cls(
+            windows=data.window,
+            size=data.size,
+            picture_offset=data.picture_offset,
+            by_scan=data.sample == "scan",
+            context=data.context,
+        )
 
     def with_picture_offset(self, offset: float | None) -> Self:
         return self if offset is None else self.model_copy(update={"picture_offset": offset})
 
     @property
     def channels(self) -> int:
+        """Of one slice."""
         return len(self.windows)
+
+    @property
+    def input_channels(self) -> int:
+        return 3 if self.context else self.channels
+
+    @property
+    def unit(self) -> str:
+        return "scan" if self.by_scan else "slice"
 
 
 def interpreted(frame: Frame, settings: Preprocessing) -> Frame:

@@ -51,6 +51,10 @@ class ArrayCache:
     def __init__(self, folder: Path, version: int) -> None:
         self.folder, self._version = private_folder(Path(folder)), version
 
+    def __contains__(self, key: str) -> bool:
+        """Unchecked, so `get` may still find it damaged."""
+        return self._path(key).exists()
+
     def get(self, key: str) -> np.ndarray | None:
         """None if the entry is missing or damaged."""
         try:

@@ -36,11 +36,6 @@ class LabelledPredictions(ColumnTable):
         probabilities, called = at_priors(output, priors), predicted_classes(output)
         return cls(cohort.labels[rows], probabilities, called, person[rows], part[rows], rows)
 
-    @classmethod
-    def pooled(cls, parts: Sequence[Self]) -> Self:
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
-
     def against_rest(self, positives: np.ndarray | list[int]) -> Self:
         """As two classes: these, and the others."""
         labels, called = (1 * np.isin(each, positives) for each in (self.labels, self.called))
@@ -69,10 +64,11 @@ def scores_table(
     probabilities: np.ndarray,
     called: np.ndarray,
 ) -> pd.DataFrame:
-    """The samples' `columns`, then the prediction, the probabilities and the frame."""
+    """The samples' `columns`, the prediction, the probabilities, and a frame or a scan's series."""
     samples = samples.reset_index(drop=True)
     scores = prediction_columns(classes, probabilities, called)
-    return pd.concat([samples[list(columns)], scores, samples["frame"]], axis=1)
+    last = ["frame"] if "frame" in samples else [] if "series" in columns else ["series"]
+    return pd.concat([samples[list(columns)], scores, samples[last]], axis=1)
 
 
 def prediction_columns(

@@ -21,7 +21,7 @@ SHAPING: Any = {
     "cv": True,
     "train": True,
     "model": True,
-    "data": {"pairs", "window", "size"},
+    "data": {"pairs", "sample", "context", "window", "size"},
 }
 # Fingerprints that earlier releases did not take.
 CODE, FILL = "code", "augmentation backgrounds"
@@ -40,6 +40,8 @@ class Identity(Stored):
         settings["model._target_"] = first_released_name(config.model.target)
         if config.split_seed == config.seed:
             settings.pop("cv.seed", None)
+        if config.data.sample == "slice":
+            del settings["data.sample"]
         samples = cohort.samples
         images = samples.digests(cohort.slices).tolist()
         data = {

@@ -18,7 +18,8 @@ import pandas as pd
 from gepoc.config.data import DataSettings, SplitSettings
 from gepoc.data.cache import Decoder
 from gepoc.data.checks import Checks
-from gepoc.data.cohort import dealing, patients, sampling
+from gepoc.data.cohort import dealing, patients, sampling, scans
+from gepoc.data.cohort.background import named_background
 from gepoc.data.cohort.cohort import Cohort, SplitCohort
 from gepoc.data.cohort.columns import objects
 from gepoc.data.cohort.extent import is_focal
@@ -31,6 +32,7 @@ from gepoc.data.cohort.traits import check_traits
 from gepoc.data.files import Files, index_files
 from gepoc.data.labels.classes import match_classes, order_classes
 from gepoc.data.labels.registry import label_source
+from gepoc.data.labels.source import Labels
 from gepoc.data.preprocessing import Preprocessing
 from gepoc.data.root import data_root
 from gepoc.errors import GepocError
@@ -43,7 +45,7 @@ class _Pool(NamedTuple):
     files: Files
     slices: Slices
     samples: Samples
-    heading: str
+    labels: Labels
 
 
 @contextmanager
@@ -79,11 +81,18 @@ def build_cohort(
     by_patient = cv.group_by == "patient" if cv else by_patient
     checks, preprocessing = Checks(), Preprocessing.of(data)
     with ProcessPool() as processes, _rarely_collecting():
-        files, slices, pool, heading = _labelled_pool(data, cache_dir, processes, checks, traits)
-        classes = order_classes(Counter(pool.label), data.positive, heading, checks)
+        files, slices, pool, labels = _labelled_pool(data, cache_dir, processes, checks, traits)
+        classes = order_classes(Counter(pool.label), data.positive, labels.heading, checks)
         check_traits(traits, pool, checks)
         unknown = Unknown.REFUSED if by_patient else Unknown.ALONE
         pool = _identified(pool, slices, data, unknown, checks)
+        if preprocessing.context or preprocessing.by_scan:
+            scans.check_known(slices, pool, checks)
+        if preprocessing.by_scan:
+            slices, pool = _by_scan(_Pool(files, slices, pool, labels), classes, data, checks)
+            if lacking := sorted(set(classes) - set(pool.label)):
+                checks.problem(f"As whole scans, none is of the class {', '.join(lacking)}.")
+        focal = is_focal(pool, slices, files, preprocessing.by_scan)
         order, parts = sampling.shuffled_order(pool, seed), None
         if cv:
             sampling.check_reaches_every_part(data.pairs, cv, checks)
@@ -101,11 +110,12 @@ def build_cohort(
             check_values=data.check_values,
             with_undrawn=with_undrawn,
         )
+        used = np.concatenate([draw.rows, draw.undrawn])
+        slices, pool = _in_context(files, draw.slices, pool, used, decoder, checks)
 
-    joined = patients.join_by_images(pool, draw.slices, checks)
-    met = joined[np.concatenate([draw.rows, draw.undrawn])].renumbered()
+    met = patients.join_by_images(pool, slices, checks)[used].renumbered()
     is_drawn = np.arange(len(met)) < len(draw.rows)
-    own_slices, samples = met[is_drawn].with_own_slices(draw.slices)
+    own_slices, samples = met[is_drawn].with_own_slices(slices)
     split = None
     if cv and parts is not None:
         had_duplicates = (
@@ -120,10 +130,9 @@ def build_cohort(
 
     undrawn = None
     if len(draw.undrawn):
-        their_slices, others = met[~is_drawn].with_own_slices(draw.slices)
+        their_slices, others = met[~is_drawn].with_own_slices(slices)
         their_split = dealing.place_undrawn(others, parts[draw.undrawn], samples, split)
         undrawn = SplitCohort(*shared, their_slices, others, remarks, their_split)
-    focal = is_focal(pool, slices, files)
     return SplitCohort(*shared, own_slices, samples, remarks, split, undrawn, is_focal=focal)
 
 
@@ -142,17 +151,20 @@ def build_external(
     preprocessing = preprocessing.with_picture_offset(data.picture_offset)
     data = data.model_copy(update={"picture_offset": preprocessing.picture_offset})
     with ProcessPool() as processes:
-        files, slices, pool, _ = _labelled_pool(data, cache_dir, processes, checks)
+        files, slices, pool, labels = _labelled_pool(data, cache_dir, processes, checks)
         matched = match_classes(set(pool.label), classes, checks)
         pool = replace(pool, label=objects(map(matched.get, pool.label)))
         pool = _identified(pool, slices, data, Unknown.BY_STUDY, checks)
+        if preprocessing.by_scan:
+            slices, pool = _by_scan(_Pool(files, slices, pool, labels), classes, data, checks)
         decoder = Decoder(files, preprocessing, cache_dir, processes)
         order = sampling.shuffled_order(pool, seed)
         draw = sampling.draw(
             pool, slices, order, data.pairs, decoder, checks, check_values=data.check_values
         )
-    pool = patients.join_by_images(pool, draw.slices, checks)
-    slices, samples = pool[draw.rows].renumbered().with_own_slices(draw.slices)
+        slices, pool = _in_context(files, draw.slices, pool, draw.rows, decoder, checks)
+    pool = patients.join_by_images(pool, slices, checks)
+    slices, samples = pool[draw.rows].renumbered().with_own_slices(slices)
     if not samples.has_patient.all() or patients.has_one_id(samples):
         checks.warnings.append(
             "The patients are unknown or all have one id, so they cannot be told from one another "
@@ -218,8 +230,42 @@ def build_unlabelled(
 
     names = pd.Series(samples.patient, dtype=object).fillna("").groupby(samples.person)
     order = slices.anatomical_order(names.transform("first").tolist())
-    samples = replace(samples[order], slices=samples.slices).renumbered()
-    return Cohort(root, preprocessing, (), slices[order], samples, checks.remarks())
+    slices, samples = slices[order], replace(samples[order], slices=samples.slices).renumbered()
+    if preprocessing.by_scan:
+        whole = scans.gather(files, slices, samples)
+        samples = scans.as_samples(whole, samples, (), None, checks)
+    elif preprocessing.context:
+        whole = scans.gather(files, slices, samples)
+        samples = scans.with_neighbours(whole, samples, preprocessing.context, checks)
+    return Cohort(root, preprocessing, (), slices, samples, checks.remarks())
+
+
+def _by_scan(
+    pool: _Pool, classes: Sequence[str], data: DataSettings, checks: Checks
+) -> tuple[Slices, Samples]:
+    files, slices, samples, labels = pool
+    whole = scans.gather(files, slices, samples)
+    whole = scans.without_dropped_labels(whole, samples, files, labels, checks)
+    if not whole.rows:
+        raise GepocError("Every scan has a slice whose label data.rename leaves out.")
+    background = named_background(classes, data.outside_range)
+    samples = scans.as_samples(whole, samples, classes, background, checks)
+    return whole.slices, samples
+
+
+def _in_context(
+    files: Files, slices: Slices, pool: Samples, used: np.ndarray, decoder: Decoder, checks: Checks
+) -> tuple[Slices, Samples]:
+    """Single slices with their neighbours, if those are asked for. Decodes those of `used`."""
+    settings = decoder.preprocessing
+    if settings.by_scan or not settings.context:
+        return slices, pool
+    whole = scans.gather(files, slices, pool)
+    pool = scans.with_neighbours(whole, pool, settings.context, checks)
+    sampling.decode_into(whole.slices, np.unique(pool[used].members()[1]), decoder)
+    checks.bad_files(decoder.failures)
+    checks.raise_problems()
+    return whole.slices, pool
 
 
 def _identified(
@@ -251,7 +297,7 @@ def _labelled_pool(
     slices, labelled = labelled_slices(files, labels, data.rename, checks)
     slices = slices if data.picture_offset is None else slices.all_as_ct()
     samples = Samples.of_single_slices(*zip(*labelled, strict=True))
-    return _Pool(files, slices, samples, labels.heading)
+    return _Pool(files, slices, samples, labels)
 
 
 def _common_root(paths: Sequence[Path | str], checks: Checks) -> tuple[Path, tuple[str, ...]]:

@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from posixpath import commonpath
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from gepoc.data.checks import Remarks
-from gepoc.data.cohort.columns import data_frame
+from gepoc.data.cohort.columns import data_frame, objects
 from gepoc.data.cohort.samples import Samples
+from gepoc.data.cohort.scans import neighbours
 from gepoc.data.cohort.slices import Slices
 from gepoc.data.cohort.split import HOLDOUT, Split
 from gepoc.data.preprocessing import Preprocessing
@@ -37,6 +39,28 @@ class Cohort:
         """For each sample, whether a file of it declares text in its pixels."""
         return self.samples.any_slice(self.slices.burned_in)
 
+    @cached_property
+    def images(self) -> np.ndarray:
+        """For each image that the network sees, the rows of the slices in its channels.
+
+        That is one image for each sample, or for each slice of each scan in turn.
+        """
+        settings = self.preprocessing
+        if settings.by_scan and settings.context:
+            return np.concatenate(
+                [neighbours(own, settings.context) for own in self.samples.slices]
+            )
+        return self.samples.members()[1].reshape(-1, 3 if settings.context else 1)
+
+    def as_slices(self, *, key_only: bool = False) -> "Cohort":
+        """Each slice of each sample in turn, or its key slice, as a sample with the same label."""
+        owners, rows = self.samples.members()
+        if key_only:
+            owners, rows = np.arange(len(self.samples)), self.samples.key_slice
+        plain = self.preprocessing.model_copy(update={"by_scan": False, "context": 0})
+        samples = replace(self.samples[owners], slices=objects((row,) for row in rows.tolist()))
+        return Cohort(self.root, plain, self.classes, self.slices, samples, self.remarks)
+
     def table(self) -> pd.DataFrame:
         """The samples as users see them: frames count from 1, and an unknown patient is blank."""
         return self._table.copy()
@@ -44,7 +68,7 @@ class Cohort:
     @cached_property
     def _table(self) -> pd.DataFrame:
         samples, key = self.samples, self.slices[self.samples.key_slice]
-        return data_frame(
+        table = data_frame(
             path=key.path,
             patient=np.where(samples.has_patient, samples.patient, ""),
             label=samples.label,
@@ -52,6 +76,12 @@ class Cohort:
             instance=key.instance,
             frame=key.frame + 1,
         ).astype({"instance": "Int64"})
+        if not self.preprocessing.by_scan:
+            return table
+        # A volume's file, or else the folder of the slices.
+        paths = (commonpath(set(self.slices.path[list(own)])) or "." for own in samples.slices)
+        table["path"] = pd.Series(objects(paths), dtype=object)
+        return table.drop(columns=["instance", "frame"]).assign(slices=samples.sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,5 +101,7 @@ class SplitCohort(Cohort):
         return super().table().assign(part=self.split.parts)
 
     def splits_table(self) -> pd.DataFrame:
-        table = self.table()[["path", "patient", "label", "part", "frame"]]
+        table = self.table()
+        named = ["series", "slices"] if self.preprocessing.by_scan else ["frame"]
+        table = table[["path", "patient", "label", "part", *named]]
         return table.assign(part=table["part"].astype(object).replace(HOLDOUT, "holdout"))

@@ -1,6 +1,6 @@
 """The base of the stages' tables: their columns are named fields, and so can be type-checked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,6 +17,11 @@ class ColumnTable:
 
     def __getitem__(self, rows: np.ndarray | list[int]) -> Self:
         return type(self)(**{name: column[rows] for name, column in vars(self).items()})
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
     def lists(self) -> dict[str, list[Any]]:
         return {name: column.tolist() for name, column in vars(self).items()}

@@ -12,10 +12,12 @@ from gepoc.data.files import Files
 WHOLE = 0.9
 
 
-def is_focal(pool: Samples, slices: Slices, files: Files) -> bool:
+def is_focal(pool: Samples, slices: Slices, files: Files, by_scan: bool) -> bool:
     """If a patient has several labels, or a class has only a part of its scans."""
     if len(set(zip(pool.person.tolist(), pool.label, strict=True))) > len(set(pool.person)):
         return True
+    if by_scan:
+        return False
     owners, rows = pool.members()
     labelled = pd.DataFrame({"instance": slices.instance[rows].astype(float)})
     scans = labelled.groupby([pool.label[owners], slices.scan[rows]])["instance"]

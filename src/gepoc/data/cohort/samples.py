@@ -10,6 +10,7 @@ import pandas as pd
 
 from gepoc.data.cohort.columns import ColumnTable, objects
 from gepoc.data.cohort.slices import Slices
+from gepoc.io.files import digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +57,13 @@ class Samples(ColumnTable):
         """The row of the slice by which tables name each sample: its middle one."""
         return np.array([rows[len(rows) // 2] for rows in self.slices], int)
 
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.fromiter(map(len, self.slices), int)
+
     def members(self) -> tuple[np.ndarray, np.ndarray]:
         """Every pair of a sample and one of its slices, as rows of the two tables."""
-        samples = np.repeat(np.arange(len(self)), list(map(len, self.slices)))
+        samples = np.repeat(np.arange(len(self)), self.sizes)
         return samples, np.fromiter(chain.from_iterable(self.slices), int)
 
     def any_slice(self, marked: np.ndarray) -> np.ndarray:
@@ -69,7 +74,10 @@ class Samples(ColumnTable):
     def digests(self, slices: Slices) -> np.ndarray:
         """Of each sample's pixels; None unless all its slices have been decoded."""
         digests = ([slices.digest[row] for row in rows] for rows in self.slices)
-        return objects(None if None in each else "+".join(each) for each in digests)
+        return objects(
+            None if None in each else each[0] if len(each) == 1 else digest(each)
+            for each in digests
+        )
 
     def with_own_slices(self, slices: Slices) -> tuple[Slices, Self]:
         """The slices that these samples consist of, and the samples as rows of those."""

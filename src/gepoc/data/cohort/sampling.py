@@ -16,7 +16,7 @@ from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.slices import Slices
 from gepoc.data.cohort.split import HOLDOUT
 
-# With problems already found, up to this many samples are still decoded to find the rest.
+# With problems already found, up to this many slices are still decoded to find the rest.
 QUICK_TO_DECODE = 5000
 # The undrawn samples are decoded and scored too, up to this many for each that is drawn.
 MOST_UNDRAWN = 10
@@ -66,10 +66,12 @@ def draw(
     with_undrawn: bool = False,
 ) -> Draw:
     """The first `pairs` distinct samples of each class. Raises every problem found so far."""
+    unit, sizes = decoder.preprocessing.unit, pool.sizes
     offered = pd.Series(pool.label).value_counts().sort_index()
     if pairs and offered.min() < pairs:
-        checks.problem(_too_few(pairs, offered, "slices"))
-    if checks.failed and (pairs * len(offered) if pairs else len(pool)) > QUICK_TO_DECODE:
+        checks.problem(_too_few(pairs, offered, f"{unit}s"))
+    wanted = pairs * len(offered) if pairs else len(pool)
+    if checks.failed and wanted * sizes.mean() > QUICK_TO_DECODE:
         checks.raise_problems()
 
     slices = replace(slices, digest=slices.digest.copy(), blank=slices.blank.copy())
@@ -118,15 +120,16 @@ def draw(
     _check_conflicts(table.assign(digest=digests)[~is_blank].dropna(subset="digest"), checks)
     counts = drawn["label"].value_counts().reindex(offered.index, fill_value=0)
     if pairs and counts.min() < pairs <= offered.min():
-        checks.problem(_too_few(pairs, counts[counts < pairs], "distinct slices"))
+        checks.problem(_too_few(pairs, counts[counts < pairs], f"distinct {unit}s"))
     checks.raise_problems()
 
     skipped = pd.concat(duplicates).sort_index()
     originals = kept[kept["digest"].isin(skipped["digest"])].set_index("digest")["path"].to_dict()
-    for row, path, digest in skipped[["path", "digest"]].itertuples():
-        reason = "blank, like another slice" if is_blank[row] else "duplicate of another slice"
-        checks.leave_out(path, reason, "" if is_blank[row] else originals.get(digest, ""))
-    checks.left_out[NOT_DRAWN] += len(remaining) - len(drawn)
+    for row, digest in skipped["digest"].items():
+        reason = f"blank, like another {unit}" if is_blank[row] else f"duplicate of another {unit}"
+        for path in slices.path[list(pool.slices[row])]:
+            checks.leave_out(path, reason, "" if is_blank[row] else originals.get(digest, ""))
+    checks.left_out[NOT_DRAWN] += int(sizes[remaining.index].sum() - sizes[drawn.index].sum())
     return Draw(np.sort(drawn.index), np.sort(kept.index[len(drawn) :]), met_duplicates, slices)
 
 

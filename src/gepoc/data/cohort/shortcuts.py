@@ -34,12 +34,29 @@ def shortcut_warnings(samples: Samples, slices: Slices) -> list[str]:
             warnings.append(
                 f"The label goes with the {name} ({shown}). The model may learn that instead."
             )
+    warnings += _length_warnings(samples)
     if burned_in := slices.burned_in.sum():
         warnings.append(
             f"{burned_in:,} slice(s) declare burned-in text, which may identify the patient or "
             "give the label away."
         )
     return warnings
+
+
+def _length_warnings(samples: Samples) -> list[str]:
+    if len(set(samples.sizes.tolist())) < 2 or len(set(samples.label)) < 2:
+        return []
+    from scipy.stats import kruskal
+
+    by_class = pd.Series(samples.sizes).groupby(samples.label)
+    test = kruskal(*(sizes for _, sizes in by_class))
+    if np.sqrt(test.statistic / len(samples)) < WEAKEST_ASSOCIATION or test.pvalue >= SIGNIFICANCE:
+        return []
+    means = listing(by_class.mean().round().astype(int))
+    return [
+        f"The label goes with the number of slices in a scan (on average: {means}). The model may "
+        "learn that, or which parts of the body were scanned, instead."
+    ]
 
 
 def _associated(counts: pd.DataFrame) -> bool:

@@ -12,7 +12,10 @@ def describe(cohort: Cohort) -> str:
     """Counts, what was left out, and the warnings. It names no patient, UID or path."""
     settings, remarks, patients = cohort.preprocessing, cohort.remarks, cohort.samples.patient_count
     whose = f"{patients:,} patients" if patients else "unknown patients"
-    lines = [f"{len(cohort.slices):,} slices of {whose}; {settings.size} x {settings.size}"]
+    what = f"{len(cohort.samples):,} {settings.unit}s"
+    if settings.by_scan:
+        what += f" ({len(cohort.slices):,} slices)"
+    lines = [f"{what} of {whose}; {settings.size} x {settings.size}"]
     if cohort.slices.is_ct.any():
         windows = ", ".join(f"{level:g}/{width:g}" for level, width in settings.windows)
         lines[0] += f", window {windows}"
@@ -42,5 +45,5 @@ def _counts(cohort: Cohort, with_patients: bool) -> str:
             rows[title] = row(cohort.samples[cohort.split.parts == part])
     rows["all"] = row(cohort.samples)
     table = pd.DataFrame.from_dict(rows, orient="index", columns=[*cohort.classes, "all"])
-    table.columns.name = "slices (patients)" if with_patients else "slices"
+    table.columns.name = f"{cohort.preprocessing.unit}s{' (patients)' if with_patients else ''}"
     return table.to_string(col_space=10)
