@@ -11,6 +11,7 @@ from torchvision.models.vision_transformer import interpolate_embeddings
 
 import gepoc as package
 from gepoc.config.compose import load
+from gepoc.data.preprocessing import Preprocessing
 from gepoc.models.building import build_network
 from gepoc.models.weights import load_starting_weights
 from tests.support import failure, gepoc, outcome, results, tiny, with_model
@@ -23,7 +24,9 @@ CONVNEXT = [*FROZEN, "model.name=test_convnext", "data.size=64"]
 
 def started(size, *overrides):
     config = load(["model.weights=w.pth", *overrides])
-    network = build_network(config.model, 2, 0, 1, size)
+    network = build_network(
+        config.model, 2, 0, Preprocessing.of(config.data).model_copy(update={"size": size})
+    )
     return network.eval(), load_starting_weights(network, network.settings)
 
 
@@ -123,7 +126,8 @@ def test_torchvisions_transformer_follows_the_image_size():
 
 def test_weights_with_their_own_normalisation_get_it():
     model = "model._target_=torchvision.models.efficientnet_v2_l"
-    network = build_network(load([model, "model.weights=w.pth"]).model, 2, 0, 1, 32)
+    config = load([model, "model.weights=w.pth", "data.size=32"])
+    network = build_network(config.model, 2, 0, Preprocessing.of(config.data))
     assert network.normalise(torch.ones(1, 1, 1, 1)).flatten().tolist() == [1, 1, 1]
 
 

@@ -75,7 +75,7 @@ def test_grad_cam_marks_what_the_prediction_rests_on():
     image = torch.zeros(1, 1, 32, 32)
     image[..., 2:10, 22:30] = 1
 
-    (heat,) = grad_cam(network, image)
+    (heat,) = grad_cam(network, image, network.eval()(image).argmax(1).numpy())
     row, column = np.unravel_index(heat.argmax(), heat.shape)
     assert row < 3 and column > 4
     assert heat[4:].max() == 0

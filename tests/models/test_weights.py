@@ -136,8 +136,8 @@ def test_frozen_features_are_reused_and_change_no_result(phantoms, tmp_path, mon
 
     cold = train("cold", "first")
     train("smaller", "second", "data.pairs=16")
-    # The smaller run has scored its undrawn slices too. One batch finds the features' shape.
-    assert (cold, train("warm", "second")) == (1 + 48 // 16, 1)
+    # The smaller run has scored its undrawn slices too.
+    assert (cold, train("warm", "second")) == (48 // 16, 0)
     assert outcome(tmp_path / "warm") == outcome(tmp_path / "cold")
 
     # Augmentation that moves nothing takes the path without the cache.

@@ -29,15 +29,17 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         "--output",
         type=Path,
         default=Path("scores.csv"),
-        help="the table of slices (default: %(default)s); NAME_patients.csv goes beside it",
+        help="a row for each slice or scan (default: %(default)s); others go beside it",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace existing tables")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     args = parser.parse_intermixed_args(argv)
     overrides = [each for each in args.paths if re.match(r"data\.\w+=", each)]
     settings, paths = _settings(overrides), [each for each in args.paths if each not in overrides]
-    by_patient = args.output.with_stem(f"{args.output.stem}_patients")
-    for path in (args.output, by_patient):
+    by_patient, by_slice = (
+        args.output.with_stem(f"{args.output.stem}_{name}") for name in ("patients", "slices")
+    )
+    for path in (args.output, by_patient, by_slice):
         if path.exists() and not args.overwrite:
             raise GepocError(f"{path} exists. Choose another --output, or add --overwrite")
 
@@ -47,18 +49,21 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
     keep_freed_memory()
     predictions = predict(args.run, paths, args.device, **settings)
-    write_csv(args.output, predictions.slices)
-    write_csv(by_patient, predictions.patients)
+    tables = {args.output: predictions.slices, by_patient: predictions.patients}
+    if predictions.scans is not None:
+        tables |= {args.output: predictions.scans, by_slice: predictions.slices}
+    for path, table in tables.items():
+        write_csv(path, table)
     for reason, count in predictions.left_out.items():
         log.warning("left out %d: %s", count, reason)
     for warning in predictions.warnings:
         log.warning(warning)
-    summary = predictions.patients.filter(
-        regex="^(patient|slices|prediction|probability_.*|threshold)$"
-    )
+    shown = "patient|slices|prediction|probability_.*|threshold|key_slices"
+    summary = predictions.patients if predictions.scans is None else predictions.scans
+    summary = summary.filter(regex=f"^({shown}{'' if predictions.scans is None else '|path'})$")
     summary = summary.dropna(axis=1, how="all")
     print(summary.to_string(index=False, max_rows=PATIENTS_SHOWN, float_format="{:.3f}".format))
-    print(f"Wrote {args.output} and {by_patient}")
+    print(f"Wrote {' and '.join(map(str, tables))}")
 
 
 def _settings(overrides: list[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import logging
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from gepoc.errors import GepocError
 from gepoc.inference.final_model import load_member, members, new_network
 from gepoc.io.files import PARTIAL_SUFFIX, clear_partial, write_json
+from gepoc.models.scans import Bags
 from gepoc.results.decider import Decider
 from gepoc.results.exports import note_export, provenance
 from gepoc.results.ledger import Ledger
@@ -25,9 +27,17 @@ class _Ensemble(nn.Module):
         self.members = nn.ModuleList(
             load_member(new_network(run), record) for record in members(run)
         )
+        self._by_scan = run.cohort.preprocessing.by_scan
 
     def forward(self, images: Tensor) -> Tensor:
-        output = torch.stack([member(images).softmax(1) for member in self.members]).mean(0)
+        networks: Any = list(self.members)
+        # The members' frozen layers are equal, so only the first one's go into the file.
+        features = networks[0].run_frozen(
+            Bags([images], [images.shape[0]]) if self._by_scan else images
+        )
+        if self._by_scan:
+            features = features._replace(chunks=list(features.chunks))
+        output = torch.stack([each.run_trained(features).softmax(1) for each in networks]).mean(0)
         return nn.functional.normalize(output * self.priors, p=1, dim=1)
 
 
@@ -40,7 +50,7 @@ def export(run: Run, path: Path) -> None:
     members(run)  # refuses an unfinished run
     preprocessing, ledger = run.cohort.preprocessing, Ledger(run)
     rule = Decider(ledger).rule
-    about = {
+    about: dict[str, Any] = {
         "classes": list(run.cohort.classes),
         "size": preprocessing.size,
         "windows": [{"level": level, "width": width} for level, width in preprocessing.windows],
@@ -49,6 +59,8 @@ def export(run: Run, path: Path) -> None:
             "... level + width/2 to 0 ... 1 and clipped, padded with air (-1000 HU) to a "
             "square in millimetres, then resized. Pictures are padded with black"
         ),
+        "sample": preprocessing.unit,
+        "context": preprocessing.context,
         "output": "(batch, classes) probabilities",
         **provenance(ledger, rule),
         "prediction": (
@@ -57,7 +69,14 @@ def export(run: Run, path: Path) -> None:
             "with the patient_score (mean or max) of the slices and the patient_threshold"
         ),
     }
-    example = torch.zeros(2, preprocessing.channels, preprocessing.size, preprocessing.size)
+    if preprocessing.context:
+        about["input"] += (
+            ". The three channels are the slice `context` positions toward the feet, the slice "
+            "itself and that toward the head; a scan's ends stand in for what is beyond them"
+        )
+    if preprocessing.by_scan:
+        about["output"] = "(1, classes) probabilities of the scan whose slices are the batch"
+    example = torch.zeros(2, preprocessing.input_channels, preprocessing.size, preprocessing.size)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's notes on its own internals
         program = torch.onnx.export(

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from gepoc.config.schema import Config
-from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.assembly import build_external
 from gepoc.data.cohort.cohort import Cohort
 from gepoc.errors import GepocError
@@ -39,7 +38,7 @@ def evaluate(run: Run, config: Config, name: str, ids_are_reused: bool) -> Cohor
     images = digest(sorted(cohort.samples.digests(cohort.slices)))
     _refuse_overwriting(path, images)
 
-    output = score(run, load_inputs(cohort, config.cache_dir), config.device)
+    output = score(run, cohort, config.cache_dir, config.device).probabilities
     decider = Decider(ledger := Ledger(run))
     tested = LabelledPredictions.of(
         cohort, np.arange(len(output)), output, np.array(decider.rule.priors)

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from gepoc.data.cohort.cohort import Cohort
 from gepoc.data.preprocessing import PREPROCESSING_VERSION
 from gepoc.errors import GepocError
-from gepoc.models.network import Network, to_probabilities
+from gepoc.models.network import Network
 from gepoc.models.tensors import Tensors, copy_into
 from gepoc.models.weight_files import load_weights
 from gepoc.results.ledger import Ledger
@@ -19,11 +19,11 @@ from gepoc.store import layout
 from gepoc.store.fold_record import WEIGHTS, FoldRecord
 from gepoc.store.identity import CODE
 from gepoc.store.pruning import refuse_pruned
-from gepoc.store.rescoring import gives_stored_scores, needs_rescoring
+from gepoc.store.rescoring import gives_stored_scores, needs_rescoring, untrained_network
 from gepoc.store.run import Run
 from gepoc.training.cards import choose_device
 from gepoc.training.device import using_gpu
-from gepoc.training.inputs import Inputs
+from gepoc.training.serving import Scored, Served
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def new_network(run: Run) -> Network:
 
 
 def _with_frozen_layers(run: Run) -> Network:
-    network = Network(run.config.model, len(run.cohort.classes), run.config.seed).eval()
+    network = untrained_network(run).eval()
     if network.frozen_stages:
         _load(network.state(frozen=True), run.folder / layout.FROZEN_WEIGHTS)
     return network
@@ -54,18 +54,18 @@ def load_member(network: Network, member: FoldRecord) -> Network:
     return network
 
 
-def score(run: Run, slices: np.ndarray, device_name: str) -> np.ndarray:
-    """Class probabilities for preprocessed slices."""
+def score(run: Run, cohort: Cohort, cache_dir: Path, device_name: str) -> Scored:
+    """The members' mean for each sample. Frozen layers, which they share, run once."""
     _check_code(run)
-    device = choose_device(device_name)
-    rows, batch_size = np.arange(len(slices)), run.config.train.test_batch_size
+    device, rows = choose_device(device_name), np.arange(len(cohort.samples))
+    settings, votes = run.config.train.model_copy(update={"augment": False}), []
     with using_gpu():
-        inputs, network = Inputs(slices, device), _with_frozen_layers(run).move_to(device)
-        votes = [
-            to_probabilities(inputs.map(load_member(network, member), rows, batch_size))
-            for member in tqdm(members(run), "scoring", unit="network", leave=False, disable=None)
-        ]
-    return np.mean(votes, axis=0)
+        network = _with_frozen_layers(run).move_to(device)
+        served = Served(network, cohort, settings, device, cache_dir, keep_features=False)
+        for member in tqdm(members(run), "scoring", unit="network", leave=False, disable=None):
+            load_member(network, member)
+            votes.append(served.score(rows))
+    return Scored(*(np.mean(each, axis=0) for each in zip(*votes, strict=True)))
 
 
 def input_warnings(run: Run, cohort: Cohort) -> list[str]:
@@ -75,6 +75,12 @@ def input_warnings(run: Run, cohort: Cohort) -> list[str]:
         warnings.append(
             "DICOM and pictures meet here: the model was trained on one and is given the other. "
             "The scores hold only if the pictures were saved in the run's data.window."
+        )
+    sizes, known = cohort.samples.sizes, run.cohort.samples.sizes
+    if odd := ((sizes * 2 < known.min()) | (sizes > 2 * known.max())).sum():
+        warnings.append(
+            f"{odd} scan(s) are far shorter or longer than the run's, which have {known.min()} to "
+            f"{known.max()} slices. The model expects whole scans like those."
         )
     if run.identity.preprocessing != PREPROCESSING_VERSION:
         warnings.append(
@@ -94,7 +100,7 @@ def _log_code_warnings(run: Run) -> None:
 def _check_code(run: Run) -> list[str]:
     """Other code may score only if it gives the scores that the run kept. Returns warnings."""
     recorded, model = run.identity.fingerprints.get(CODE), run.config.model
-    if not needs_rescoring(run) or recorded == Network(model, len(run.cohort.classes)).code:
+    if not needs_rescoring(run) or recorded == untrained_network(run).code:
         return []
     with TemporaryDirectory() as scratch:
         cache_dir = run.config.cache_dir if run.config.cache_dir.is_dir() else Path(scratch)

@@ -61,8 +61,8 @@ def _is_conversion(own: Cohort, external: Cohort, cache_dir: Path) -> np.ndarray
     """For each external slice, whether it and one of the run's are a PNG and its source."""
     matches = np.zeros(len(external.slices), bool)
     with suppress(GepocError):  # the run's files need not be at hand
-        ours = digests_as_png(own, cache_dir)
-        matches[external.samples.key_slice] = _among(digests_as_png(external, cache_dir), ours)
+        ours, theirs = (digests_as_png(each.as_slices(), cache_dir) for each in (own, external))
+        matches[external.samples.members()[1]] = _among(theirs, ours)
     return matches
 
 

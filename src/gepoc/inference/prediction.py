@@ -1,4 +1,4 @@
-"""Scores unlabelled slices with a finished run."""
+"""Scores unlabelled slices or scans with a finished run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.assembly import build_unlabelled
 from gepoc.inference.final_model import input_warnings, members, score
 from gepoc.metrics.metric import predicted_classes
 from gepoc.metrics.patients import patient_probabilities
 from gepoc.metrics.thresholds import called_at
 from gepoc.results.decider import Decider
+from gepoc.results.evidence import evidence_table, key_slices
 from gepoc.results.ledger import Ledger
 from gepoc.results.predictions import at_priors, prediction_columns, scores_table
 from gepoc.store.results import DecisionRule
@@ -26,7 +26,9 @@ LONGER = 2
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    slices: pd.DataFrame  # in anatomical order within each series
+    # In anatomical order within each series. Of a run on scans, what each adds to its scan's score.
+    slices: pd.DataFrame
+    scans: pd.DataFrame | None  # None for a run on slices
     patients: pd.DataFrame
     left_out: dict[str, int]  # how many files were not scored, by reason
     warnings: tuple[str, ...]
@@ -59,7 +61,7 @@ def predict(
             check_patients=check_patients,
             check_values=check_values,
         )
-        output = score(stored, load_inputs(cohort, Path(scratch)), device)
+        output, evidence = score(stored, cohort, Path(scratch), device)
     warnings, samples = input_warnings(stored, cohort), cohort.table()
     if (
         seen := pd.Index(cohort.slices.digest[~cohort.slices.blank])
@@ -72,18 +74,28 @@ def predict(
     probabilities = at_priors(output, priors)
     if rule.threshold is not None and rule.background is not None:
         called = called_at(probabilities, priors, rule.background, rule.threshold)
-    columns = ["path", "patient", "series", "instance"]
-    slices = scores_table(samples, columns, stored.cohort.classes, probabilities, called)
+    classes, settings = stored.cohort.classes, cohort.preprocessing
+    columns = ["path", "patient", "series", "slices" if settings.by_scan else "instance"]
+    slices = scored = scores_table(samples, columns, classes, probabilities, called)
+    if settings.by_scan:
+        slices = evidence_table(cohort, np.arange(len(output)), output, evidence, classes)
+        scored["key_slices"] = key_slices(slices)
     # Slices of no known patient are never pooled: they may be of different people.
     people, _ = pd.factorize(cohort.samples.person)
-    patients = _by_patient(stored.cohort.classes, rule, slices, probabilities, people)
+    patients = _by_patient(classes, rule, scored, probabilities, people, f"{settings.unit}s")
     if (patients["prediction"] == "").any():
         warnings.append(
             "The run has no threshold for patients, so they get a score but no prediction. "
             "Its report says why."
         )
     warnings += length_warnings(rule, people)
-    return Predictions(slices, patients, cohort.remarks.left_out, tuple(warnings))
+    return Predictions(
+        slices.reset_index(drop=True),
+        scored if settings.by_scan else None,
+        patients,
+        cohort.remarks.left_out,
+        tuple(warnings),
+    )
 
 
 def length_warnings(rule: DecisionRule, people: np.ndarray) -> list[str]:
@@ -103,9 +115,10 @@ def _by_patient(
     slices: pd.DataFrame,
     probabilities: np.ndarray,
     people: np.ndarray,
+    units: str,
 ) -> pd.DataFrame:
     summary = slices.groupby(people).agg(
-        patient=("patient", "first"), first_path=("path", "first"), slices=("path", "size")
+        patient=("patient", "first"), first_path=("path", "first"), **{units: ("path", "size")}
     )
     priors, threshold = np.array(rule.priors), rule.patient_threshold
     combined = patient_probabilities(probabilities, people, rule.patient_score, rule.background)
@@ -115,11 +128,11 @@ def _by_patient(
     summary = summary.join(prediction_columns(classes, combined, called))
     if threshold is None and rule.patient_score == "max" and rule.background is not None:
         summary["prediction"] = ""  # a slice's threshold would call nearly everyone ill
-    is_a_slice = (summary["slices"] == 1) & ((summary["patient"] == "") | (threshold is None))
+    is_a_slice = (summary[units] == 1) & ((summary["patient"] == "") | (threshold is None))
     own = slices["prediction"].groupby(people).first()
     summary["prediction"] = summary["prediction"].mask(is_a_slice, own)
     for name, of_class in zip(classes, probabilities.T, strict=True):
-        summary[f"slices_{name}"] = (slices["prediction"] == name).groupby(people).sum()
+        summary[f"{units}_{name}"] = (slices["prediction"] == name).groupby(people).sum()
         summary[f"highest_{name}"] = pd.Series(of_class).groupby(people).max()
     summary["threshold"] = pd.Series(threshold, summary.index, float).mask(is_a_slice)
     return summary

@@ -8,26 +8,36 @@ from contextlib import suppress
 from typing import Any
 
 from gepoc.config.training import ModelSettings
+from gepoc.data.preprocessing import Preprocessing
 from gepoc.errors import GepocError
 from gepoc.models.backbones import TIMM_TARGET, is_torchvision, torchvision_weights
 from gepoc.models.network import Network
+from gepoc.models.scans import pool_over_slices
 from gepoc.models.stages import IMAGENET_MEAN, IMAGENET_STD
 
 
-def build_network(
-    model: ModelSettings, classes: int, seed: int, channels: int, size: int
-) -> Network:
-    """A network that takes these images. Its `settings` build it again."""
+def build_network(model: ModelSettings, classes: int, seed: int, inputs: Preprocessing) -> Network:
+    """A network that takes these inputs. Its `settings` build it again, by `rebuild_network`."""
     model = _with_defaults(model, _torchvision_defaults(model))
-    network = Network(model, classes, seed)
     try:
-        network.check_fits(channels, size)
+        return rebuild_network(model, classes, seed, inputs, check=True)
     except GepocError:
         # Only now: a network that takes several sizes keeps the layers that it was pretrained with.
-        if (sized := _with_defaults(model, _size_option(model, size))) != model:
+        if (sized := _with_defaults(model, _size_option(model, inputs.size))) != model:
             with suppress(GepocError):
-                return build_network(sized, classes, seed, channels, size)
+                return build_network(sized, classes, seed, inputs)
         raise
+
+
+def rebuild_network(
+    model: ModelSettings, classes: int, seed: int, inputs: Preprocessing, *, check: bool = False
+) -> Network:
+    of_slices = {"pool": None, "freeze": "none"} if inputs.by_scan else {}
+    network = Network(model.model_copy(update=of_slices), classes, seed)
+    if check:
+        network.check_fits(inputs.input_channels, inputs.size)
+    if inputs.by_scan:
+        pool_over_slices(network, model, inputs.size)
     return network
 
 

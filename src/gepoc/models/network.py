@@ -1,7 +1,7 @@
 """A backbone made ready to classify CT slices: normalised input, and frozen first stages."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -26,26 +26,30 @@ class Network(nn.Module):
         self.code = code_fingerprint(model, self.backbone)
         self.normalise = Normalise(self.backbone, model.input_statistics)
         stages = cut_into_stages(self.backbone, self.normalise, freezing=model.freeze != "none")
-        cut = _count_frozen(stages, model.freeze)
+        self.arrange(stages, model.freeze)
+        self.steady_modules: set[nn.Module] = set()  # trained, but always run as in testing
+
+    def arrange(self, stages: list[Stage], freeze: str) -> None:
+        cut = _count_frozen(stages, freeze)
         self.frozen_stages, self.trained_stages = stages[:cut], stages[cut:]
         self._frozen_modules = _modules(self.frozen_stages) - _modules(self.trained_stages)
         for module in self._frozen_modules:
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(False)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Any) -> Tensor:
         return self.run_trained(self.run_frozen(images))
 
-    def run_frozen(self, images: Tensor) -> Tensor:
+    def run_frozen(self, images: Any) -> Any:
         return _run(self.frozen_stages, images)
 
-    def run_trained(self, features: Tensor) -> Tensor:
+    def run_trained(self, features: Any) -> Tensor:
         return _run(self.trained_stages, features)
 
     def train(self, mode: bool = True) -> Self:
         """Frozen layers keep their batch statistics, and drop nothing out."""
         super().train(mode)
-        for module in self._frozen_modules:
+        for module in self._frozen_modules | self.steady_modules:
             module.training = False
         return self
 
@@ -113,7 +117,7 @@ def _modules(stages: Iterable[Stage]) -> set[nn.Module]:
     return {inner for stage in stages for module in stage.modules for inner in module.modules()}
 
 
-def _run(stages: Iterable[Stage], values: Tensor) -> Tensor:
+def _run(stages: Iterable[Stage], values: Any) -> Any:
     for stage in stages:
         values = stage.run(values)
     return values

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from gepoc.models.network import Network
 
 
-def grad_cam(network: Network, images: Tensor) -> np.ndarray:
-    """For each image, a coarse map in [0, 1] of what speaks for the predicted class.
+def grad_cam(network: Network, images: Tensor, classes: np.ndarray) -> np.ndarray:
+    """For each image, a coarse map in [0, 1] of what speaks for its class of `classes`.
 
     The maps are empty for a network with no stack of convolutions, such as a transformer.
     """
@@ -36,7 +36,7 @@ def grad_cam(network: Network, images: Tensor) -> np.ndarray:
         return np.empty((len(images), 0, 0), np.float32)
     (maps,) = latest
     # Against the other classes: with two, what raises both logits explains nothing.
-    margin = logits.amax(1) - logits.mean(1)
+    margin = logits[range(len(logits)), classes.tolist()] - logits.mean(1)
     (gradients,) = torch.autograd.grad(margin.sum(), maps)
     heat = (gradients.mean((2, 3), keepdim=True) * maps.detach()).sum(1).relu()
     return (heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-12)).cpu().numpy()

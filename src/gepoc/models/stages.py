@@ -18,7 +18,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 @dataclass(frozen=True)
 class Stage:
     name: str
-    run: Callable[[Tensor], Tensor]
+    run: Callable[[Any], Any]  # of a batch, or of the `Bags` of scans
     modules: Sequence[nn.Module]
 
 

@@ -36,6 +36,8 @@ class Scores:
 
     rows: np.ndarray
     probabilities: np.ndarray
+    # Of tested scans: what each of their slices, in turn, adds to each logit.
+    evidence: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,10 @@ class UndrawnScores:
 
 @dataclass(frozen=True)
 class Mistakes:
-    """A fold's most confident errors as the model saw them, with their Grad-CAM maps."""
+    """A fold's most confident errors as the model saw them, with their Grad-CAM maps.
+
+    A scan comes once for each of its key slices, and confident right findings are among them.
+    """
 
     rows: np.ndarray
     images: np.ndarray

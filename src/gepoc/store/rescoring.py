@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gepoc.data.cache import load_inputs
 from gepoc.errors import GepocError
 from gepoc.models.backbones import TIMM_TARGET
-from gepoc.models.network import Network, to_probabilities
+from gepoc.models.building import rebuild_network
+from gepoc.models.network import Network
 from gepoc.models.own_code import has_own_code
 from gepoc.models.tensors import copy_into
 from gepoc.models.weight_files import load_weights
@@ -17,10 +17,17 @@ from gepoc.store.fold_record import WEIGHTS, FoldRecord
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
 from gepoc.training.cards import choose_device
-from gepoc.training.inputs import Inputs
+from gepoc.training.serving import Served
 
 # Of log probabilities. Processors round differently, and a GPU may have tested in TF32.
 CPU_TOLERANCE, GPU_TOLERANCE = 1e-3, 0.05
+
+
+def untrained_network(run: Run) -> Network:
+    cohort = run.cohort
+    return rebuild_network(
+        run.config.model, len(cohort.classes), run.config.seed, cohort.preprocessing
+    )
 
 
 def needs_rescoring(run: Run) -> bool:
@@ -36,8 +43,7 @@ def needs_rescoring(run: Run) -> bool:
 
 def gives_stored_scores(run: Run, tasks: Sequence[Task], cache_dir: Path) -> bool | None:
     """On the first test batch of each of these folds. None if none of them can tell."""
-    network = Network(run.config.model, len(run.cohort.classes), run.config.seed)
-    network.move_to(choose_device("cpu")).eval()
+    network = untrained_network(run).move_to(choose_device("cpu"))
     verdicts = []
     for task in tasks:
         try:
@@ -53,12 +59,15 @@ def _agrees(run: Run, network: Network, record: FoldRecord, cache_dir: Path) -> 
     stored = load_weights(record.folder / WEIGHTS)
     if network.frozen_stages:
         stored |= load_weights(run.folder / layout.FROZEN_WEIGHTS)
-    batch = np.arange(len(record.test.rows))[: run.config.train.test_batch_size]
-    slices = load_inputs(run.cohort.subset(record.test.rows[batch]), cache_dir)
-    inputs = Inputs(slices, choose_device("cpu"))
+    size = 1 if run.cohort.preprocessing.by_scan else run.config.train.test_batch_size
+    batch = np.arange(len(record.test.rows))[:size]
+    # As if augmented, so that no cached feature stands in for the network's own.
+    settings = run.config.train.model_copy(update={"augment": True})
+    cohort = run.cohort.subset(record.test.rows[batch])
+    served = Served(network, cohort, settings, choose_device("cpu"), cache_dir)
     try:
         copy_into(network.backbone.state_dict(), stored)
-        first, second = (to_probabilities(inputs.map(network, batch, len(batch))) for _ in "12")
+        first, second = (served.score(batch).probabilities for _ in "12")
     except (KeyError, RuntimeError, GepocError):  # other layers, or output that is not finite
         return False
     if not np.array_equal(first, second):  # it draws random numbers even in testing

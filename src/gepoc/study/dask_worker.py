@@ -11,10 +11,10 @@ from distributed import Worker, WorkerPlugin, get_worker
 from filelock import FileLock
 
 from gepoc.errors import Unavailable
-from gepoc.models.network import Network
 from gepoc.models.weights import fingerprints, load_starting_weights
 from gepoc.store import layout
 from gepoc.store.identity import Identity
+from gepoc.store.rescoring import untrained_network
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
 from gepoc.study.fold_runner import FoldRunner
@@ -59,7 +59,7 @@ class RunnerCache(WorkerPlugin):
 
     def _start(self, run: Run, workers: int) -> FoldRunner:
         config = run.config
-        network = Network(config.model, len(run.cohort.classes), config.seed)
+        network = untrained_network(run)
         weights = load_starting_weights(network, config.model)
         if Identity.of(config, run.cohort, fingerprints(network, weights)) != run.identity:
             raise Unavailable(

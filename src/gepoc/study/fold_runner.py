@@ -6,31 +6,24 @@ import time
 import numpy as np
 import torch
 
-from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.cohort import Cohort
-from gepoc.metrics.metric import predicted_classes
-from gepoc.models.network import Network, to_probabilities
-from gepoc.models.saliency import grad_cam
+from gepoc.models.network import Network
 from gepoc.models.weight_files import save_weights
 from gepoc.store.fold_record import (
-    MISTAKES_KEPT,
     WEIGHTS,
     FoldRecord,
-    Mistakes,
     Scores,
     UndrawnScores,
     VersionedTraining,
 )
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
-from gepoc.training.background import backgrounds
-from gepoc.training.batches import ArrayBatches
+from gepoc.study.cases import pick_cases
 from gepoc.training.checkpoints import Checkpoints
 from gepoc.training.device import device_name, prepare_process, versions
 from gepoc.training.events import Listener
-from gepoc.training.features import frozen_features
-from gepoc.training.inputs import Inputs
 from gepoc.training.objective import CrossEntropy
+from gepoc.training.serving import Served
 from gepoc.training.trainer import FitPlan, Trainer
 
 log = logging.getLogger(__name__)
@@ -43,12 +36,10 @@ class FoldRunner:
         config = run.config
         prepare_process(config.compute, device)
         self._run = run
-        self._images = load_inputs(run.cohort, config.cache_dir)
-        self._from_features = bool(network.frozen_stages) and not config.train.augment
+        self._served = self._serve(run.cohort, network.move_to(device), device)
         self._trainer = Trainer(
-            network, config.train, config.compute, device, from_features=self._from_features
+            network, config.train, config.compute, device, from_features=self._served.from_features
         )
-        self._batches = self._served(self._images, run.cohort)
         self._precision = str(self._trainer.precision).removeprefix("torch.")
         log.info("Training on the %s in %s", device_name(device), self._precision)
 
@@ -67,14 +58,16 @@ class FoldRunner:
             trainer.device,
         )
         checkpoints = Checkpoints(folder / CHECKPOINT, run.config.compute.checkpoint_seconds)
-        progress = trainer.fit(plan, self._batches, objective, checkpoints, listener)
+        progress = trainer.fit(plan, self._served.batches, objective, checkpoints, listener)
 
         began = time.perf_counter()
-        test, validation, holdout = (
-            Scores(rows, to_probabilities(trainer.logits(self._batches, rows)))
-            for rows in (roles.test, roles.validation, roles.holdout)
+        tested = self._served.score(roles.test)
+        validation, holdout = (
+            Scores(rows, self._served.score(rows).probabilities)
+            for rows in (roles.validation, roles.holdout)
         )
-        mistakes, undrawn = self._mistakes(test), self._score_undrawn(task)
+        test, undrawn = Scores(roles.test, *tested), self._score_undrawn(task)
+        mistakes = pick_cases(run.cohort, roles.test, tested, self._served, trainer.network)
         save_weights(folder / WEIGHTS, trainer.weights)
         training = VersionedTraining(
             history=progress.history,
@@ -93,12 +86,8 @@ class FoldRunner:
         self._trainer.network.zero_grad()
         self._trainer.network.cpu()
 
-    def _served(self, images: np.ndarray, cohort: Cohort) -> ArrayBatches:
-        config, network, device = self._run.config, self._trainer.network, self._trainer.device
-        if self._from_features:
-            images = frozen_features(network, images, device, config.cache_dir)
-        outside = backgrounds(cohort, config.train)
-        return ArrayBatches(Inputs(images, device), cohort.labels, config.train, outside)
+    def _serve(self, cohort: Cohort, network: Network, device: torch.device) -> Served:
+        return Served(network, cohort, self._run.config.train, device, self._run.config.cache_dir)
 
     def _score_undrawn(self, task: Task) -> UndrawnScores:
         """The rest of the tested patients' slices. Only those are loaded, and only for now."""
@@ -108,21 +97,8 @@ class FoldRunner:
         if not len(rows := np.union1d(roles.test, roles.holdout)):
             return UndrawnScores()
         theirs = undrawn.subset(rows)
-        batches = self._served(load_inputs(theirs, self._run.config.cache_dir), theirs)
+        served = self._serve(theirs, self._trainer.network, self._trainer.device)
         return UndrawnScores(
             theirs.samples.digests(theirs.slices).astype(str),
-            to_probabilities(self._trainer.logits(batches, np.arange(len(rows)))),
+            served.score(np.arange(len(rows))).probabilities,
         )
-
-    def _mistakes(self, test: Scores) -> Mistakes:
-        """Kept with the fold, so that a report needs neither the data nor the weights."""
-        wrong = predicted_classes(test.probabilities) != self._run.cohort.labels[test.rows]
-        showable = wrong & ~self._run.cohort.is_burned_in[test.rows]
-        confidence = test.probabilities[showable].max(1)
-        rows = test.rows[showable][np.argsort(-confidence, kind="stable")[:MISTAKES_KEPT]]
-        images = self._images[rows]
-        heat = np.empty((0, 0, 0), np.float32)
-        if len(rows):
-            batch = Inputs(images, self._trainer.device)[torch.arange(len(rows))]
-            heat = grad_cam(self._trainer.network, batch)
-        return Mistakes(rows, (images >> 8).astype(np.uint8), heat)

@@ -58,8 +58,7 @@ def find_run(config: Config, parent: Path) -> tuple[Run, Network]:
     check_outside_data(config.output_dir or parent, data)
     traits = config.report.subgroups or ()
     cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir, traits)
-    shape = cohort.preprocessing.channels, cohort.preprocessing.size
-    network = build_network(config.model, len(cohort.classes), config.seed, *shape)
+    network = build_network(config.model, len(cohort.classes), config.seed, cohort.preprocessing)
     config = config.model_copy(update={"model": network.settings})
     try:
         weights = load_starting_weights(network, config.model)

@@ -8,7 +8,7 @@ from gepoc.data.formats.reader import AIR_HU, WHITE
 
 
 def backgrounds(cohort: Cohort, settings: TrainSettings) -> np.ndarray | None:
-    """For each sample and channel, what it is padded with: air for CT, and black for a picture.
+    """For each image and channel, what it is padded with: air for CT, and black for a picture.
 
     None if that is black throughout, as in the usual windows, or if augmentation uncovers none.
     """
@@ -17,6 +17,6 @@ def backgrounds(cohort: Cohort, settings: TrainSettings) -> np.ndarray | None:
         return None
     level, width = np.array(cohort.preprocessing.windows, float).T
     air = np.rint(np.clip((AIR_HU - level) / width + 0.5, 0, 1) * WHITE) / WHITE
-    is_ct = cohort.slices.is_ct[cohort.samples.members()[1]]
-    values = np.outer(is_ct, air).astype(np.float32).reshape(len(cohort.samples), -1)
+    is_ct = cohort.slices.is_ct[cohort.images]
+    values = np.outer(is_ct, air).astype(np.float32).reshape(len(is_ct), -1)
     return values if values.any() else None

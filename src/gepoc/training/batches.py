@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -19,10 +19,10 @@ class Batches(Protocol):
     def steps(self, rows: np.ndarray) -> int:
         """How many batches an epoch has."""
 
-    def epoch(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+    def epoch(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[Any, Tensor]]:
         """Inputs and labels to train on. All randomness is drawn from `rng` before it returns."""
 
-    def in_order(self, rows: np.ndarray) -> Iterator[Tensor]:
+    def in_order(self, rows: np.ndarray) -> Iterator[Any]:
         """Inputs to test on."""
 
     def labels(self, rows: np.ndarray) -> Tensor: ...

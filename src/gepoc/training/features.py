@@ -1,12 +1,14 @@
 """The frozen layers' output, cached by content."""
 
-import hashlib
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
+from gepoc.data.cache import Images
 from gepoc.io.array_cache import ArrayCache, allocate
 from gepoc.io.files import digest
 from gepoc.models.network import Network
@@ -22,42 +24,54 @@ FEATURE_BATCH = 16
 
 @torch.no_grad()
 def frozen_features(
-    network: Network, slices: np.ndarray, device: torch.device, cache_dir: Path
+    network: Network, images: Images, device: torch.device, cache_dir: Path, *, keep: bool = True
 ) -> np.ndarray:
-    """The frozen stages' output for each slice, computed once for all folds and sweep sizes."""
+    """The frozen stages' output for each image, computed once for all folds and sweep sizes.
+
+    Images are loaded a batch at a time, and only if their features are not known.
+    """
     cache = ArrayCache(cache_dir / "features", FEATURE_VERSION)
-    recipe = digest([_all_that_shapes_features(network), slices.shape[1:], device.type])
-    keys = [hashlib.sha256(recipe.encode() + image.tobytes()).hexdigest() for image in slices]
+    recipe = digest([_all_that_shapes_features(network), device.type])
+    keys = [f"{recipe} {name}" for name in images.names()]
     network.eval()
 
     def compute(rows: list[int]) -> np.ndarray:
         # Always a full batch: kernels chosen by shape would round differently, and a result
         # would then depend on what the cache happened to hold.
-        images = Inputs(slices[np.resize(rows, FEATURE_BATCH)], device)
-        return network.run_frozen(images[torch.arange(FEATURE_BATCH)]).cpu().numpy()
+        batch = Inputs(images[np.resize(rows, FEATURE_BATCH)], device)
+        return network.run_frozen(batch[torch.arange(FEATURE_BATCH)]).cpu().numpy()
 
-    features = allocate((len(slices), *compute([0]).shape[1:]), np.float32, cache_dir)
-    missing = []
-    for row, key in enumerate(keys):
-        if (known := cache.get(key)) is None:
-            missing.append(row)
-        else:
-            features[row] = known
-    starts = range(0, len(missing), FEATURE_BATCH)
-    for start in tqdm(starts, "frozen layers", unit="batch", leave=False, disable=None):
-        rows = missing[start : start + FEATURE_BATCH]
-        for row, values in zip(rows, compute(rows), strict=False):
-            features[row] = values
-            cache.put(keys[row], features[row])
+    def each_row() -> Iterator[tuple[int, np.ndarray]]:
+        missing = []
+        for row, key in enumerate(keys):
+            if (known := cache.get(key)) is None:
+                missing.append(row)
+            else:
+                yield row, known
+        images.prepare(np.array(missing, int))
+        starts = range(0, len(missing), FEATURE_BATCH)
+        for start in tqdm(starts, "frozen layers", unit="batch", leave=False, disable=None):
+            rows = missing[start : start + FEATURE_BATCH]
+            for row, values in zip(rows, compute(rows), strict=False):
+                if keep:
+                    cache.put(keys[row], np.ascontiguousarray(values))
+                yield row, values
+
+    first = next(found := each_row())
+    features = allocate((len(images), *first[1].shape), np.float32, cache_dir)
+    for row, values in chain([first], found):
+        features[row] = values
     return features
 
 
 def _all_that_shapes_features(network: Network) -> list[object]:
     """Any argument may, such as a pooling that has no weights. So may an unsaved buffer."""
-    saved = network.backbone.state_dict()
+    saved, is_of_scans = network.backbone.state_dict(), hasattr(network.backbone, "scan_head")
     unsaved = {name: each for name, each in network.backbone.named_buffers() if name not in saved}
     return [
-        network.settings.model_dump(mode="json", exclude={"weights"}),
+        # A scan's encoder is the same under every head.
+        network.settings.model_dump(mode="json", exclude={"weights", *["pool"] * is_of_scans}),
+        is_of_scans,
         network.code,
         network.seed if has_own_code(network.settings) else None,
         tensor_digest(network.state(frozen=True) | unsaved),

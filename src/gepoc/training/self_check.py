@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from gepoc.config.schema import Config
+from gepoc.data.preprocessing import Preprocessing
 from gepoc.errors import GepocError
 from gepoc.models.building import build_network
 from gepoc.training.batches import ArrayBatches
@@ -42,9 +43,8 @@ class _Bench:
     def __init__(self, config: Config, device: torch.device, precision: str, dropout: bool) -> None:
         self._config = config
         self._settings = config.train.model_copy(update={"precision": precision, "patience": None})
-        network = build_network(
-            config.model, 2, config.seed, len(config.data.window), config.data.size
-        )
+        inputs = Preprocessing.of(config.data).model_copy(update={"context": 0})
+        network = build_network(config.model, 2, config.seed, inputs)
         for module in network.modules():
             if isinstance(module, nn.Dropout) and not dropout:
                 module.p = 0

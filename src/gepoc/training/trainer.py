@@ -67,7 +67,8 @@ class Trainer:
         self.precision = choose_precision(settings.precision, device)
         self._loss_scale = loss_scale
         self._patience = settings.patience or math.inf
-        self._logits: Callable[[Tensor], Tensor] = network.run_trained if from_features else network
+        self._keeps_last = settings.tested_epoch == "last"
+        self._logits: Callable[[Any], Tensor] = network.run_trained if from_features else network
         self._training_logits = self._logits
         if compute.compile:
             torch.compiler.reset()  # or a sweep's earlier jobs would use up the recompile limit
@@ -152,7 +153,7 @@ class Trainer:
         return epochs == plan.epochs or epochs - progress.best_epoch >= self._patience
 
     def _step(
-        self, objective: Objective, scaler: torch.amp.GradScaler, inputs: Tensor, labels: Tensor
+        self, objective: Objective, scaler: torch.amp.GradScaler, inputs: Any, labels: Tensor
     ) -> None:
         mixed = self.precision != torch.float32
         with torch.autocast(self.device.type, self.precision) if mixed else nullcontext():
@@ -183,7 +184,8 @@ class Trainer:
             )
         earlier = [epoch.get("validation_loss", math.inf) for epoch in progress.history]
         progress.history.append(figures)
-        if figures.get("validation_loss", -math.inf) < min(earlier, default=math.inf):
+        loss = figures.get("validation_loss", -math.inf)
+        if self._keeps_last or loss < min(earlier, default=math.inf):
             progress.best_epoch = len(progress.history)
             copy_into(self._best, self.weights)
         progress.step = 0
