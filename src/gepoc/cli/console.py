@@ -81,11 +81,11 @@ def show_end(results: Results) -> None:
 
 def performance(results: Results) -> str:
     """Tables by slice, by patient and by subgroup."""
-    parts = [_metrics_table("slice", wording.evaluation_sets(results))]
+    parts = [_metrics_table(results.sample, wording.evaluation_sets(results))]
     if results.metrics and results.metrics.calibration:
         parts[0] += f"\n{wording.calibration(results.metrics.calibration)}"
     if patients := wording.patient_sets(results):
-        parts.append(_metrics_table("patient", patients))
+        parts.insert(0 if results.labels_cover_scans else 1, _metrics_table("patient", patients))
     if notes := [*wording.withheld(results), *wording.thresholds(results)]:
         parts.append("\n".join(notes))
     shown = [METRICS[name] for name in dict.fromkeys([results.metric, AUC.name])]
@@ -95,7 +95,9 @@ def performance(results: Results) -> str:
         for group, each in groups.items()
     ]:
         parts.append(
-            text_table(["Subgroup, by slice", "Patients", *(m.title for m in shown)], rows)
+            text_table(
+                [f"Subgroup, by {results.sample}", "Patients", *(m.title for m in shown)], rows
+            )
         )
     return "\n\n".join(parts)
 

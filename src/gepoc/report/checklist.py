@@ -13,6 +13,9 @@ class Item(NamedTuple):
 
 def answered_items(results: Results, has_traits: bool, has_cases: bool) -> list[Item]:
     external = any(not each.outdated for each in results.external.values())
+    gallery = "The most confident errors"
+    if results.sample == "scan":
+        gallery = "The slices that drove the decisions"
     items = [
         Item("9", "Preprocessing", "Methods"),
         Item("19, 20", f"Partitions, disjoint by {results.group_by}", "Cohort, Methods"),
@@ -23,6 +26,6 @@ def answered_items(results: Results, has_traits: bool, has_cases: bool) -> list[
         external and Item("33", "External testing", "Performance"),
         Item("35", "Numbers included and excluded", "Cohort"),
         has_traits and Item("36", "Characteristics of the patients, in part", "Cohort"),
-        has_cases and Item("39", "Failure analysis, in part", "The most confident errors"),
+        has_cases and Item("39", "Failure analysis, in part", gallery),
     ]
     return [item for item in items if item]

@@ -26,6 +26,9 @@ def characteristics(run: Run) -> dict[str, list[str]]:
     everyone = np.arange(len(samples))
     columns = [everyone, *(np.flatnonzero(samples.label == name) for name in cohort.classes)]
     table = {"Slices": [f"{len(rows):,}" for rows in columns]}
+    if cohort.preprocessing.by_scan:
+        slices = [f"{samples.sizes[rows].sum():,}" for rows in columns]
+        table = {"Scans": table["Slices"], "Slices": slices}
     if not samples.patient_count:
         return table
     table["Patients"] = [f"{samples[rows].patient_count:,}" for rows in columns]

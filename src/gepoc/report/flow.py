@@ -22,25 +22,28 @@ class Stage(NamedTuple):
 def stages(ledger: Ledger) -> list[Stage]:
     cohort = ledger.run.cohort
     samples, left_out = cohort.samples, dict(cohort.remarks.left_out)
-    found = len(cohort.slices) + sum(left_out.values())
+    unit = cohort.preprocessing.unit
+    used = len(cohort.slices) if unit == "scan" else len(samples)
+
+    def count(samples: Samples) -> str:
+        patients = samples.patient_count
+        return f"{len(samples):,} {unit}s{f' of {patients:,} patients' if patients else ''}"
+
+    found = used + sum(left_out.values())
     undrawn = left_out.pop(NOT_DRAWN, 0)
     flow = [
         Stage(f"{found:,} files and frames found", [f"{why}: {n:,}" for why, n in left_out.items()])
     ]
     if undrawn:
         use = ", and scored only to complete the patients" if cohort.undrawn else ""
-        flow.append(
-            Stage(
-                f"{len(cohort.slices) + undrawn:,} labelled slices", [f"{undrawn:,} not drawn{use}"]
-            )
-        )
+        flow.append(Stage(f"{used + undrawn:,} labelled slices", [f"{undrawn:,} not drawn{use}"]))
     aside = {
         "held out for the final model": samples[cohort.split.parts == HOLDOUT],
         "in folds that were not run": samples[ledger.untested_rows()],
     }
-    leaving = [f"{_count(these)} {why}" for why, these in aside.items() if len(these)]
-    flow.append(Stage(f"{_count(samples)} in the cohort", leaving))
-    return [*flow, Stage(f"{_count(samples[ledger.tested().rows])} cross-validated", [])]
+    leaving = [f"{count(these)} {why}" for why, these in aside.items() if len(these)]
+    flow.append(Stage(f"{count(samples)} in the cohort", leaving))
+    return [*flow, Stage(f"{count(samples[ledger.tested().rows])} cross-validated", [])]
 
 
 def diagram(flow: list[Stage]) -> Figure:
@@ -70,8 +73,3 @@ def diagram(flow: list[Stage]) -> Figure:
             axes.text(0.48, top + gap / 2, "\n".join(lines), va="center", color=INK, bbox=box)
         top += gap
     return figure
-
-
-def _count(samples: Samples) -> str:
-    patients = samples.patient_count
-    return f"{len(samples):,} slices{f' of {patients:,} patients' if patients else ''}"

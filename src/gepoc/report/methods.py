@@ -1,5 +1,6 @@
 """A methods paragraph, filled in from what a run really did."""
 
+from gepoc.config.training import WHOLE_ENCODER
 from gepoc.data.cohort.split import HOLDOUT
 from gepoc.metrics.bootstrap import RESAMPLES
 from gepoc.metrics.registry import METRICS
@@ -8,6 +9,7 @@ from gepoc.store.results import Results
 from gepoc.store.run import Run
 
 MODEL_NAMES = {"alexnet": "AlexNet (torchvision)", "small_cnn": "A small convolutional network"}
+POOL_NAMES = {"mean": "mean", "max": "maximum", "attention": "attention-weighted mean"}
 
 
 def methods_paragraph(run: Run, results: Results) -> str:
@@ -19,24 +21,35 @@ def _data(run: Run, results: Results) -> str:
     samples, preprocessing = run.cohort.samples, run.cohort.preprocessing
     counts = ", ".join(f"{(samples.label == name).sum()} {name}" for name in run.cohort.classes)
     patients = samples.patient_count
+    if preprocessing.by_scan:
+        counts += f"; {samples.sizes.min()} to {samples.sizes.max()} slices each"
     text = (
-        f"We used {len(samples)} {'synthetic ' if run.is_synthetic else ''}CT slices ({counts})"
+        f"We used {len(samples)} {'synthetic ' if run.is_synthetic else ''}CT {results.sample}s "
+        f"({counts})"
         f"{f' of {patients} patients' if patients else ''}"
         f"{', drawn at random from each class' if run.config.data.pairs else ''}. "
     )
+    if results.labels_cover_scans:
+        text += "Labels were given for whole scans, and each slice took that of its scan. "
     is_ct = run.cohort.slices.is_ct
     if is_ct.any():
         windows = ", ".join(f"{level:g}/{width:g}" for level, width in preprocessing.windows)
-        text += f"DICOM slices were windowed in Hounsfield units (level/width {windows}). "
+        text += f"CT slices were windowed in Hounsfield units (level/width {windows}). "
     if not is_ct.all():
         text += "Slices stored as pictures kept their own grey scale. "
+    if step := preprocessing.context:
+        text += f"Each had those {step} position(s) below and above it as further channels. "
     return text + f"All were resized to {preprocessing.size} x {preprocessing.size} pixels."
 
 
 def _splits(run: Run, results: Results) -> str:
     cv, held = run.config.cv, run.cohort.samples[run.cohort.split.parts == HOLDOUT]
     whose = f" of {held.patient_count} patients" if held.patient_count else ""
-    start = f"After {len(held)} slices{whose} were held out, the rest" if len(held) else "They"
+    start = (
+        f"After {len(held)} {results.sample}s{whose} were held out, the rest"
+        if len(held)
+        else "They"
+    )
     overlap = ", so that a patient could be in several parts" if cv.group_by == "slice" else ""
     return (
         f"{start} were split by {cv.group_by} into {cv.folds} parts stratified by class{overlap}. "
@@ -56,7 +69,13 @@ def _model(run: Run, results: Results) -> str:
     if weights.loaded and weights.random:
         start += f" ({len(weights.loaded)} layers; {len(weights.random)} more at random)"
     frozen = f", with {len(weights.frozen)} layers frozen" if weights.frozen else ""
-    return f"{MODEL_NAMES.get(title, f'A {title} network')} started each fold from {start}{frozen}."
+    text = f"{MODEL_NAMES.get(title, f'A {title} network')} started each fold from {start}{frozen}."
+    if results.sample == "scan":
+        text += (
+            " It encoded each slice, and a linear layer classified the scan from the features' "
+            f"{POOL_NAMES[run.config.model.pool]} over its slices."
+        )
+    return text
 
 
 def _training(run: Run, results: Results) -> str:
@@ -64,7 +83,7 @@ def _training(run: Run, results: Results) -> str:
     decay = f", weight decay {train.weight_decay:g}" if train.weight_decay else ""
     loss = "class-weighted cross-entropy" if train.balance_classes else "cross-entropy"
     length = f"{train.epochs} epochs"
-    if train.patience:
+    if train.patience and train.tested_epoch == "best":
         length = f"up to {length}, or until {train.patience} passed without a lower validation loss"
     augmentation = "No augmentation was used."
     if train.augment:
@@ -73,11 +92,18 @@ def _training(run: Run, results: Results) -> str:
             f"({100 * limits.shift:g}%) and scaled ({100 * limits.zoom:g}%)"
             f"{', and mirrored' if limits.flip else ''}."
         )
+    is_cached = run.config.model.freeze in WHOLE_ENCODER and not train.augment
+    if results.sample == "scan" and not is_cached:
+        augmentation += (
+            f" A step took up to {train.slices_per_scan} slices from all through each scan, and "
+            "testing took them all."
+        )
+    tested = "with the lowest validation loss" if train.tested_epoch == "best" else "at the end"
     seed = "" if run.config.seed == run.config.split_seed else f", seed {run.config.seed}"
     return (
         f"It was trained with Adam (learning rate {train.learning_rate:g}{decay}, batches of up to "
         f"{train.batch_size}{seed}) on {loss} for {length}. {augmentation} "
-        "The weights with the lowest validation loss were tested once."
+        f"The weights {tested} were tested once."
     )
 
 
@@ -114,8 +140,8 @@ def _decisions(run: Run, results: Results) -> str:
             "Probabilities were corrected for the class weights, by each fold's training shares."
         )
     if (point := run.config.report.operating_point) and results.decision.threshold is not None:
-        where = " on the other folds' test slices" if point.aim else ""
-        sentences.append(f"The threshold for slices was set {point.describe()}{where}.")
+        where = f" on the other folds' test {results.sample}s" if point.aim else ""
+        sentences.append(f"The threshold for {results.sample}s was set {point.describe()}{where}.")
     if results.metrics.patient_level:
         sentences.append(results.metrics.patient_level.aggregation)
     return " ".join(sentences)
@@ -124,12 +150,13 @@ def _decisions(run: Run, results: Results) -> str:
 def _statistics(run: Run, results: Results) -> str:
     if not results.folds:
         return ""
-    unit = "patients" if run.cohort.samples.patient_count else "slices"
+    unit = "patients" if run.cohort.samples.patient_count else f"{results.sample}s"
     hardware = "; ".join(sorted({f"{f.device}, {f.precision}" for f in results.folds}))
     return (
-        f"The primary metric was {METRICS[results.metric].noun}. Metrics pool the tested slices, "
-        f"with 95% intervals from {RESAMPLES:,} Bayesian bootstrap resamples of {unit}, each limit "
-        "allowing for one more at its extreme (as Clopper and Pearson's interval does). "
+        f"The primary metric was {METRICS[results.metric].noun}. Metrics pool the tested "
+        f"{results.sample}s, with 95% intervals from {RESAMPLES:,} Bayesian bootstrap resamples of "
+        f"{unit}, each limit allowing for one more at its extreme (as Clopper and Pearson's "
+        "interval does). "
         f"We used gepoc {results.versions['gepoc']} "
         f"with PyTorch {results.versions['torch']} ({hardware})."
     )

@@ -27,12 +27,13 @@ def table(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
 
 def verdict(ranking: Ranking, verb: str = "ranks first") -> str:
     metric, best = ranking.metric, ranking.ranks[0]
+    unit = best.ledgers[0].run.cohort.preprocessing.unit
     value, interval = metric_cell(metric, ranking.corrected)
     if len(ranking.ranks) == 1:
-        return f"{best.name}: {metric.noun} {value} by slice (95% interval {interval})."
+        return f"{best.name}: {metric.noun} {value} by {unit} (95% interval {interval})."
     return (
         f"{best.name} {verb} of {len(ranking.ranks)}. Corrected for that choice, its {metric.noun} "
-        f"by slice is {value} (95% interval {interval}; chance {metric.text(ranking.chance)})."
+        f"by {unit} is {value} (95% interval {interval}; chance {metric.text(ranking.chance)})."
     )
 
 

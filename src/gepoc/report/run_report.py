@@ -6,6 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from gepoc.io.tables import write_csv
 from gepoc.metrics.registry import METRICS
 from gepoc.report import cohort_tables, curves, flow, plots
 from gepoc.report.checklist import answered_items
@@ -14,14 +15,18 @@ from gepoc.report.methods import methods_paragraph
 from gepoc.report.mistakes import gallery
 from gepoc.report.page import save_figure, write_page
 from gepoc.results.decider import Decider
+from gepoc.results.evidence import tested_evidence
 from gepoc.results.ledger import Ledger
+from gepoc.store import layout
 from gepoc.store.results import Results
 
 
 def write_run_report(ledger: Ledger, results: Results) -> Path:
     run, drawings = ledger.run, _drawings(ledger, results)
     characteristics, cases = cohort_tables.characteristics(run), gallery(run, ledger.folds)
-    has_traits = bool(characteristics.keys() - {"Slices", "Patients"})
+    if results.sample == "scan" and ledger.folds:
+        write_csv(run.folder / layout.SLICE_EVIDENCE, tested_evidence(ledger))
+    has_traits = bool(characteristics.keys() - {"Scans", "Slices", "Patients"})
     return write_page(
         run.folder,
         "run.html",
@@ -30,8 +35,9 @@ def write_run_report(ledger: Ledger, results: Results) -> Path:
         characteristics=characteristics,
         parts=cohort_tables.parts(ledger),
         cases=cases,
+        chose_epochs=run.config.train.tested_epoch == "best",
         methods=methods_paragraph(run, results),
-        checklist=answered_items(results, has_traits, bool(cases)),
+        checklist=answered_items(results, has_traits, any(c.label != c.prediction for c in cases)),
     )
 
 
@@ -41,10 +47,10 @@ def _drawings(ledger: Ledger, results: Results) -> dict[str, Callable[[], Figure
     tested, is_binary = ledger.tested(), len(results.classes) == 2
     by_patient = {}
     if is_binary:
-        by_slice = {"By slice": Curve(tested, 1, metrics)}
+        by_slice = {f"By {results.sample}": Curve(tested, 1, metrics)}
         if results.test:
-            by_slice["Held-out slices"] = Curve(ledger.held_out()[0], 1, results.test)
-        if metrics.patient_level:
+            by_slice[f"Held-out {results.sample}s"] = Curve(ledger.held_out()[0], 1, results.test)
+        if metrics.patient_level and "patient" in metrics.levels(results.sample):
             decider = Decider(ledger)
             patients = decider.patients(ledger.run.cohort, decider.tested())
             by_patient["By patient"] = Curve(patients, 1, metrics.patient_level)

@@ -64,7 +64,7 @@ def _by_size(folder: Path, summary: StudySummary) -> str | None:
             lines[entry.variant].append((size, entry.results.estimate))
     if len({size for points in lines.values() for size, _ in points}) < 2:
         return None
-    labels = "Slices per class" if in_pairs else "Slices", summary.metric_title
+    labels = f"{summary.units} per class" if in_pairs else summary.units, summary.metric_title
     return save_figure(folder, "accuracy_by_size", partial(study_plots.by_size, lines, *labels))
 
 
@@ -76,4 +76,4 @@ def _winners_held_out(summary: StudySummary) -> str | None:
         return None
     figures = held_out[0].figures(winner.run.config.split_seed)
     value = with_interval(metric, figures[metric.name])
-    return f"On the held-out slices, its {metric.noun} is {value}."
+    return f"On the held-out {summary.units.lower()}, its {metric.noun} is {value}."

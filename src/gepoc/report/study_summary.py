@@ -77,6 +77,11 @@ class StudySummary:
         metrics = {entry.results.metric for entry in self.entries}
         return wording.estimate_name(metrics.pop()) if len(metrics) == 1 else "Metric"
 
+    @property
+    def units(self) -> str:
+        units = {entry.results.sample for entry in self.entries} or {"slice"}
+        return f"{units.pop().capitalize()}s" if len(units) == 1 else "Samples"
+
     def subject(self, own: Ranking) -> str:
         """What tells its runs from those of the other rankings."""
         ledgers = [ledger for rank in own.ranks for ledger in rank.ledgers]
@@ -86,7 +91,7 @@ class StudySummary:
     def table(self) -> tuple[list[str], list[list[str]]]:
         header = [
             "Settings",
-            "Slices per class",
+            f"{self.units} per class",
             "Folds",
             self.metric_title,
             "Range",

@@ -19,7 +19,7 @@ def headline(results: Results) -> str:
         return stop_story(results)
     metric = METRICS[results.metric]
     levels: list[str] = []
-    for level, figures in by_level(results.metrics).items():
+    for level, figures in by_level(results, results.metrics).items():
         value, interval = metric_cell(metric, figures[metric.name])
         chance = metric.text(figures.chance(metric))
         named = "" if levels or value == "n/a" else "95% interval "
@@ -30,15 +30,17 @@ def headline(results: Results) -> str:
     return f"{metric.title}{so_far} is {' and '.join(levels)}."
 
 
-def by_level(figures: SetFigures) -> dict[str, Figures]:
-    return {"slice": figures} | (
-        {"patient": figures.patient_level} if figures.patient_level else {}
-    )
+def by_level(results: Summary, figures: SetFigures) -> dict[str, Figures]:
+    """The one to go by comes first."""
+    levels = figures.levels(results.sample)
+    return dict(reversed(levels.items())) if results.labels_cover_scans else levels
 
 
-def columns(figures: SetFigures) -> dict[str, Figures]:
+def columns(results: Summary, figures: SetFigures) -> dict[str, Figures]:
     any_finding = figures.patient_level and figures.patient_level.any_finding
-    return by_level(figures) | ({"patient, any finding": any_finding} if any_finding else {})
+    return by_level(results, figures) | (
+        {"patient, any finding": any_finding} if any_finding else {}
+    )
 
 
 def estimate_name(metric: str) -> str:
@@ -117,19 +119,19 @@ def thresholds(results: Results) -> list[str]:
     """Those that the final model uses."""
     if not (rule := results.decision):
         return []
-    sentences = []
+    sentences, unit = [], results.sample
     if rule.threshold is not None:
         sentences.append(
-            f"The final model calls a finding on a slice from a probability of "
-            f"{rule.threshold:.3g}. Figures by slice are at the operating point of "
+            f"The final model calls a finding on a {unit} from a probability of "
+            f"{rule.threshold:.3g}. Figures by {unit} are at the operating point of "
             "report.threshold, but the folds' and the stop rule's are at the networks' own."
         )
     elif max(rule.priors) > MOST_IMBALANCE * min(rule.priors):
         sentences.append(
-            "The classes count as equals, so a slice is given the one whose probability is the "
+            f"The classes count as equals, so a {unit} is given the one whose probability is the "
             "largest multiple of its prevalence. That need not be over 0.5."
         )
-    if rule.patient_threshold is not None:
+    if rule.patient_threshold not in (None, rule.threshold):
         sentences.append(
             f"The final model's threshold for patients is {rule.patient_threshold:.3g}."
         )
@@ -151,7 +153,7 @@ def withheld(results: Results) -> list[str]:
 def untested(results: Summary) -> str:
     left = results.untested
     whose = f" of {left.patients} patients" if left.patients else ""
-    return f"{left.slices} slices{whose} were not tested; untested.csv lists them."
+    return f"{left.slices} {results.sample}s{whose} were not tested; untested.csv lists them."
 
 
 def evaluation_sets(results: Results) -> dict[str, SetFigures]:
@@ -170,6 +172,6 @@ def patient_sets(results: Results) -> dict[str, Figures]:
     return {
         name + level.removeprefix("patient"): figures
         for name, each in evaluation_sets(results).items()
-        for level, figures in columns(each).items()
-        if level != "slice"
+        for level, figures in columns(results, each).items()
+        if level != results.sample
     }

@@ -24,11 +24,12 @@ DOMINANT_SHARE, TIMES_THE_USUAL = 0.25, 4
 
 def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[str]:
     metric = METRICS[ledger.run.stop_rule.metric]
-    levels = {"slice": figures, "patient": figures.patient_level}
+    unit = ledger.run.cohort.preprocessing.unit
+    levels = figures.levels(unit)
     if weak := [
         level
         for level, own in levels.items()
-        if own and (lower := own[metric.name].lower) is not None and lower <= own.chance(metric)
+        if (lower := own[metric.name].lower) is not None and lower <= own.chance(metric)
     ]:
         yield (
             f"By {' and by '.join(weak)}, the model is not shown to beat chance: the 95% interval "
@@ -46,7 +47,8 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
 
     epochs = ledger.run.config.train.epochs
     improving = sum(record.training.best_epoch == epochs for record in ledger.records)
-    if epochs > 1 and improving > len(ledger.folds) / 2:
+    is_chosen = epochs > 1 and ledger.run.config.train.tested_epoch == "best"
+    if is_chosen and improving > len(ledger.folds) / 2:
         yield (
             f"{improving} of {len(ledger.folds)} folds were still improving at their last epoch. "
             f"More than train.epochs={epochs} may do better."
@@ -55,8 +57,8 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
     sizes = np.unique(ledger.tested().person, return_counts=True)[1]
     if sizes.max() > max(DOMINANT_SHARE * sizes.sum(), TIMES_THE_USUAL * np.median(sizes)):
         yield (
-            f"One patient has {sizes.max()} of the {sizes.sum()} tested slices. The figures by "
-            "slice are largely that patient's, and can lie far from the mean of the folds. Go by "
+            f"One patient has {sizes.max()} of the {sizes.sum()} tested {unit}s. The figures by "
+            f"{unit} are largely that patient's, and can lie far from the mean of the folds. Go by "
             "those by patient."
         )
 
@@ -65,22 +67,22 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
 
     if figures.patient_level and decider.rule.patient_score == "max":
         yield from _slice_count(
-            LabelledPredictions.pooled(decider.tested()), decider.rule.background
+            LabelledPredictions.pooled(decider.tested()), decider.rule.background, unit
         )
-    if ledger.run.config.data.pairs and ledger.run.cohort.is_focal:
+    if ledger.run.config.data.pairs and ledger.run.cohort.is_focal and unit == "slice":
         yield (
             "data.pairs drew the classes in equal numbers. Probabilities and precision by slice "
             "hold for such a sample, not for whole scans."
         )
 
 
-def _slice_count(samples: LabelledPredictions, background: int | None) -> Iterator[str]:
+def _slice_count(samples: LabelledPredictions, background: int | None, unit: str) -> Iterator[str]:
     _, owner, sizes = np.unique(samples.person, return_inverse=True, return_counts=True)
     ill = np.bincount(owner, samples.labels != background) > 0
     auc = AUC.value(Cases(1 * ill, np.c_[-sizes, sizes], np.arange(len(ill))))
     by_chance = np.sqrt((len(ill) + 1) / 12 / max(ill.sum() * (~ill).sum(), 1))  # Mann and Whitney
     if auc - 0.5 > special.ndtri(0.975) * by_chance:
         yield (
-            f"Patients with a finding have more slices: the count alone has an AUC of {auc:.2f}. "
+            f"Patients with a finding have more {unit}s: the count alone has an AUC of {auc:.2f}. "
             "A patient's highest probability grows with it, which flatters the figures by patient."
         )

@@ -61,7 +61,7 @@ def write_results(ledger: Ledger) -> Results:
         _write_predictions(ledger)
     mark_exports(ledger, results.decision)
     untested = ledger.run.cohort.table().iloc[ledger.untested_rows()]
-    by_patient = untested.groupby(["patient", "part"]).size().reset_index(name="slices")
+    by_patient = untested.groupby(["patient", "part"]).size().reset_index(name=f"{results.sample}s")
     write_csv(folder / layout.UNTESTED, by_patient)
     results.write(folder / layout.RESULTS)
     return results

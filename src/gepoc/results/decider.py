@@ -48,7 +48,12 @@ class Decider:
         self._priors = training_priors(self._run, None)
         self._background = background_class(cohort, config.data.outside_range)
         self._point = config.report.operating_point
+        self._patient_point: OperatingPoint | None
         self._patient_point = self._point if self._point and self._point.aim else PATIENTS_USUAL
+        self._unit, samples = cohort.preprocessing.unit, cohort.samples
+        # Then a patient must not get another answer than their only scan.
+        self._are_scans = self._unit == "scan" and samples.patient_count == len(samples)
+        self._patient_point = self._point if self._are_scans else self._patient_point
         self._score: str = config.report.patient_score
         if self._score == "auto":  # a mean would hide a finding that is on few slices
             self._score = "max" if cohort.is_focal and self._background is not None else "mean"
@@ -87,7 +92,7 @@ class Decider:
     ) -> LabelledPredictions:
         """A row for each patient of these samples. Raises `Withheld`."""
         patients = self._aggregated(cohort, predictions)
-        if self._background is None:
+        if self._background is None or not self._patient_point:
             return patients
         if called := self._called(patients, self._patient_point, self._tested_patients):
             return called
@@ -95,15 +100,18 @@ class Decider:
 
     def describe_patients(self) -> str:
         word = "mean" if self._score == "mean" else "highest"
-        if self._background is None:
-            return f"A patient is scored by each class's {word} probability over all their slices."
-        truth, score = "is positive if any slice is", "positive probability"
+        unit = self._unit
+        if self._are_scans:
+            return "Each patient has one scan."
+        if self._background is None or not self._patient_point:
+            return f"A patient is scored by each class's {word} probability over all their {unit}s."
+        truth, score = f"is positive if any {unit} is", "positive probability"
         if len(classes := self._run.cohort.classes) > 2:
             truth = f"has their commonest finding, or else is {classes[self._background]}"
             score = "probability of any finding"
         return (
             f"A patient {truth}, and is scored by the {word} {score} over all their labelled "
-            f"slices. The threshold is set on other patients, {self._patient_point.describe()}."
+            f"{unit}s. The threshold is set on other patients, {self._patient_point.describe()}."
         )
 
     @cached_property
@@ -121,6 +129,8 @@ class Decider:
         ):
             raise Withheld("patients have slices of several classes, and none is the background")
         _, first, owner = np.unique(samples.person, return_index=True, return_inverse=True)
+        if self._are_scans and len(first) == len(samples):
+            return samples[first]
         scores = patient_probabilities(samples.probabilities, owner, self._score, self._background)
         return replace(
             samples[first],

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from gepoc.data.cohort.sampling import NOT_DRAWN
 from gepoc.results.ledger import Ledger
 from gepoc.store.fold_record import FoldRecord
 from gepoc.store.results import (
@@ -27,6 +28,8 @@ def summarise(ledger: Ledger) -> Summary:
         metric=rule.metric,
         estimate=_headline(ledger),
         planned_folds=config.cv.folds,
+        sample=run.cohort.preprocessing.unit,
+        labels_cover_scans=labels_cover_scans(run),
         group_by=config.cv.group_by,
         patients_overlap=config.cv.group_by == "slice",
         synthetic=run.is_synthetic,
@@ -55,11 +58,27 @@ def summarise(ledger: Ledger) -> Summary:
     )
 
 
+def labels_cover_scans(run: Run) -> bool:
+    """Whether slices took the labels of whole scans, without anyone having chosen that."""
+    cohort, samples = run.cohort, run.cohort.samples
+    if run.config.data.sample or run.is_synthetic or cohort.is_focal or not samples.patient_count:
+        return False
+    scans = set(zip(cohort.slices.scan[samples.key_slice], samples.person.tolist(), strict=True))
+    return len(samples) + cohort.remarks.left_out.get(NOT_DRAWN, 0) >= 2 * len(scans)
+
+
 def run_warnings(run: Run) -> list[str]:
     """What a reader of the figures must know, beyond what the cohort warns of."""
     found = []
     if run.is_synthetic:
         found.append("The cohort is synthetic: the figures say nothing about real patients.")
+    if labels_cover_scans(run):
+        found.append(
+            "The labels are those of whole scans, and each slice is trained and scored against its "
+            "scan's, whether or not it shows the finding. Go by the figures by patient. "
+            "data.sample=scan classifies the scans themselves; data.sample=slice says that every "
+            "slice shows its label."
+        )
     # The last layer is always new.
     if not run.weights.loaded:
         found.append("Training started from random weights, not pretrained ones.")

@@ -14,6 +14,7 @@ PREDICTIONS = "predictions.csv"
 TEST_PREDICTIONS = "test_predictions.csv"
 VALIDATION_PREDICTIONS = "validation_predictions.csv"
 PATIENT_PREDICTIONS = "patient_predictions.csv"
+SLICE_EVIDENCE = "slice_evidence.csv"
 UNTESTED = "untested.csv"
 CASE_KEY = "cases.csv"
 REPORT = "report.html"
@@ -31,7 +32,7 @@ STUDY = "sweep.json"  # in a folder of several runs
 LOCK = ".lock"
 RESERVED = (
     *(CONFIG, LOG, SPLITS, RESULTS, PREDICTIONS, TEST_PREDICTIONS, UNTESTED, CASE_KEY),
-    *(VALIDATION_PREDICTIONS, PATIENT_PREDICTIONS, EXPORTS, SEALED, CHOSEN),
+    *(VALIDATION_PREDICTIONS, PATIENT_PREDICTIONS, SLICE_EVIDENCE, EXPORTS, SEALED, CHOSEN),
     *(DECISIONS, REPORT, FIGURES, FROZEN_WEIGHTS, FOLDS, WORK, EXTERNAL),
 )
 

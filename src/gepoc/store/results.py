@@ -87,6 +87,9 @@ class Summary(Stored):
     metric: str
     estimate: Headline | None
     planned_folds: int
+    sample: str = "slice"  # or scan: what the figures beside `patient_level` count
+    # Slices were classified, by default, although their labels are those of whole scans.
+    labels_cover_scans: bool = False
     group_by: str
     patients_overlap: bool
     synthetic: bool
@@ -118,6 +121,13 @@ class SetFigures(Figures):
     patient_level: PatientFigures | None
     patients_withheld: str | None = None  # why there is no `patient_level`
     calibration: Calibration | None = None  # of two classes, once the run has ended
+
+    def levels(self, sample: str) -> dict[str, Figures]:
+        """By sample, and by patient unless each patient is one scan."""
+        patients = self.patient_level
+        if not patients or (sample == "scan" and patients.cases == self.cases):
+            return {sample: self}
+        return {sample: self, "patient": patients}
 
 
 class ClassFigures(Figures):
