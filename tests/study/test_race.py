@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from gepoc.cli import main
 from gepoc.study import executors
+from tests.study.test_watching import check_epoch_lines
 from tests.support import failure, fold_stamps, gepoc, outcome, results, table, tiny
 
 RATES = "train.learning_rate=1e-9,3e-4,1e-2"
@@ -42,6 +43,11 @@ def raced(finished, tmp_path):
 def winner_and_losers(folder):
     winner, *losers = (folder / name for name in table(folder / "sweep.csv")["run"] if name)
     return winner, losers
+
+
+def test_each_candidates_log_has_its_own_epochs(finished):
+    for run in runs(finished).values():
+        check_epoch_lines(run)
 
 
 def test_losers_are_dropped_and_only_the_winner_meets_the_holdout(phantoms, raced, capsys):

@@ -9,6 +9,7 @@ from importlib import import_module
 
 from gepoc.cli.streams import outliving_readers
 from gepoc.errors import GepocError
+from gepoc.store.layout import ONLY_IN_LOG_OF
 
 # Each is a module in `gepoc.cli` with `main(parser, argv)`, imported only when asked for.
 COMMANDS = {
@@ -64,6 +65,8 @@ class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
+        if hasattr(record, ONLY_IN_LOG_OF):
+            return
         prefix = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
         # Through tqdm, so that a line does not tear a progress bar.
         tqdm.write(prefix + self.format(record), file=sys.stderr if prefix else sys.stdout)

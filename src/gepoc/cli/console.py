@@ -1,6 +1,8 @@
 """Shows a study's events on the terminal, and through the logger in train.log."""
 
 import logging
+import math
+import time
 from collections.abc import Mapping
 from typing import Self
 
@@ -11,12 +13,17 @@ from gepoc.metrics.auc import AUC
 from gepoc.metrics.figures import Figures
 from gepoc.metrics.registry import METRICS
 from gepoc.report import wording
-from gepoc.report.formatting import percent, with_interval
+from gepoc.report.formatting import duration, percent, with_interval
+from gepoc.store.layout import ONLY_IN_LOG_OF
 from gepoc.store.results import Results
-from gepoc.study.events import FoldAccepted, RunEnded, RunStarted
+from gepoc.study.events import FoldAccepted, RunEnded, RunEpochEnded, RunStarted
+from gepoc.study.time_left import TimeLeft
 from gepoc.training.events import EpochEnded, Event, FitEnded, FitStarted, StepEnded
 
 log = logging.getLogger(__name__)
+
+# Where there is no bar, as in a notebook or on Dask, the time left is said this far apart.
+QUIET_SECONDS = 60
 
 
 class ProgressBar:
@@ -41,7 +48,35 @@ class ProgressBar:
                 self._bar.close()
 
 
-class Console(ProgressBar):
+class Progress(ProgressBar):
+    """With a line for each epoch in its own run's log, and the time left."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._time_left, self._said_at = TimeLeft(), -math.inf
+
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        self._time_left(event)
+        if not isinstance(event, RunEpochEnded):
+            return
+        seconds = self._time_left.seconds() or 0
+        left = f"up to about {duration(seconds)} left"
+        log.info("%s; %s", _epoch_line(event), left, extra={ONLY_IN_LOG_OF: event.folder})
+        if not self._bar.disable:
+            self._bar.set_description(f"{event.task.title}, {left}", refresh=False)
+        elif seconds > QUIET_SECONDS and time.monotonic() > self._said_at + QUIET_SECONDS:
+            self._said_at = time.monotonic()
+            log.info("%s, epoch %d: %s", event.task.title, event.epoch, left)
+
+
+def _epoch_line(event: RunEpochEnded) -> str:
+    figures = (f"{name.replace('_', ' ')} {value:.4g}" for name, value in event.figures.items())
+    where = f"{event.task.title}, epoch {event.epoch}/{event.task.epochs}"
+    return f"{where}: {', '.join(figures)}; {event.seconds:.1f} s"
+
+
+class Console(Progress):
     def __call__(self, event: Event) -> None:
         super().__call__(event)
         match event:

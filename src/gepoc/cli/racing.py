@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gepoc.cli import jobs
-from gepoc.cli.console import Console, show_end
+from gepoc.cli.console import Progress, show_end
 from gepoc.cli.jobs import Outcome
 from gepoc.cli.study_text import study_text
 from gepoc.cli.tables import text_table
@@ -24,7 +24,7 @@ from gepoc.store.results import Results
 from gepoc.store.study_record import Chosen, RaceRecord, record_jobs
 from gepoc.study.candidate import Candidate
 from gepoc.study.disk import check_room_for_race
-from gepoc.study.events import FoldAccepted, RoundEnded, RunEnded, RunFailed, RunStarted
+from gepoc.study.events import FoldAccepted, RoundEnded, RunFailed, RunStarted
 from gepoc.study.opening import open_run
 from gepoc.study.racing import Racing
 from gepoc.study.study import is_own_fault, run_study
@@ -95,7 +95,7 @@ def _finish_winner(race: Race) -> None:
     log.info("The winner's report: %s", write_run_report(winner, results))
 
 
-class _RaceConsole(Console):
+class _RaceConsole(Progress):
     """The cohort once, a line for each fit, and a table after each round."""
 
     def __init__(self, candidates: list[Candidate], outcomes: list[Outcome]) -> None:
@@ -106,6 +106,7 @@ class _RaceConsole(Console):
         self._has_shown_cohort = False
 
     def __call__(self, event: Event) -> None:
+        super().__call__(event)
         match event:
             case RunStarted(folder, cohort, warnings, results):
                 if not self._has_shown_cohort:
@@ -123,10 +124,6 @@ class _RaceConsole(Console):
                 outcome, name = self._jobs[folder]
                 outcome.fail(error)
                 log.warning("%s failed, and the race goes on without it: %s", name, error)
-            case RunEnded():
-                pass
-            case _:
-                super().__call__(event)
 
 
 def _fit_line(results: Results) -> str:

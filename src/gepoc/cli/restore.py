@@ -21,10 +21,10 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         model = run.config.model.model_copy(update={"weights": args.weights})
         run = replace(run, config=run.config.model_copy(update={"model": model}))
 
-    from gepoc.cli.console import ProgressBar
+    from gepoc.cli.console import Progress
     from gepoc.study.restoring import restore_weights
     from gepoc.training.device import using_gpu
 
-    with exclusive(run.folder), using_gpu(), ProgressBar() as bar:
+    with exclusive(run.folder), using_gpu(), Progress() as bar:
         fits = restore_weights(run, bar)
     print(f"Restored the weights of {fits} fit(s)." if fits else "None of its weights is pruned.")

@@ -8,6 +8,7 @@ from gepoc.errors import GepocError
 MANIFEST = "run.json"
 CONFIG = "config.yaml"
 LOG = "train.log"
+ONLY_IN_LOG_OF = "run_folder"  # the `extra` that keeps a line from the console and other runs' logs
 SPLITS = "splits.csv"
 RESULTS = "results.json"
 PREDICTIONS = "predictions.csv"
@@ -24,6 +25,7 @@ FOLDS = "folds"  # finished folds that count
 WORK = "work"  # folds in progress; safe to delete
 RESTORING = "again"  # in WORK: pruned folds that are trained again
 EXTERNAL = "external"
+TENSORBOARD = "tensorboard"
 EXPORTS = "exports.json"
 SEALED = "holdout.sealed"
 CHOSEN = "chosen.json"

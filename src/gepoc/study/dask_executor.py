@@ -2,6 +2,7 @@
 
 import logging
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
@@ -18,7 +19,9 @@ from gepoc.store import layout
 from gepoc.store.run import Run
 from gepoc.study import dask_worker
 from gepoc.study.candidate import Candidate, Job
+from gepoc.study.events import RunEpochEnded
 from gepoc.training.cards import card_count
+from gepoc.training.events import Listener
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +31,12 @@ CPU_WORKERS = 2
 class DaskExecutor:
     """Dask cannot stop a running task, so a worker goes on only while the job's ticket exists."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, listener: Listener) -> None:
+        self._listener = listener
         self._config, self._study = config, uuid.uuid4().hex
         self._runs: dict[Candidate, Run] = {}
         self._started: dict[Job, tuple[Future, Path]] = {}
+        self._told = Counter[Path]()  # epochs, by ticket
         self._resources = ExitStack()
 
     @cached_property
@@ -72,8 +77,10 @@ class DaskExecutor:
                 running = [future for future, _ in self._started.values() if not future.done()]
                 waiting = [job for job in jobs if job not in self._started]
                 running += map(self._start, waiting[: max(0, self.capacity - len(running))])
-                with suppress(TimeoutError):  # look again, for workers that joined
-                    wait(running, timeout=5, return_when="FIRST_COMPLETED")
+                with suppress(TimeoutError):  # look again, for epochs and for workers that joined
+                    wait(running, timeout=1, return_when="FIRST_COMPLETED")
+                self._tell_epochs()
+            self._tell_epochs()
             self._started[jobs[0]][0].result()
         except (KilledWorker, CancelledError) as error:
             raise Unavailable(
@@ -83,6 +90,12 @@ class DaskExecutor:
     def close(self) -> None:
         with self._resources:
             self._withdraw(self._started)
+
+    def _tell_epochs(self) -> None:
+        for job, (_, ticket) in self._started.items():
+            for epoch in dask_worker.noted_epochs(ticket)[self._told[ticket] :]:
+                self._told[ticket] += 1
+                self._listener(RunEpochEnded(job.candidate.run.folder, job.task, *epoch))
 
     def _start(self, job: Job) -> Future:
         if job.candidate not in self._runs:

@@ -1,5 +1,7 @@
 """What runs in a Dask worker's process."""
 
+import json
+import os
 import threading
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -17,9 +19,11 @@ from gepoc.store.identity import Identity
 from gepoc.store.rescoring import untrained_network
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
+from gepoc.study.events import RunEpochEnded
 from gepoc.study.fold_runner import FoldRunner
 from gepoc.training.cards import claim_device
 from gepoc.training.device import using_gpu
+from gepoc.training.events import Event
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Order:
     study: str  # tells one start of a study from another
     run: Run
     task: Task
-    ticket: Path
+    ticket: Path  # the worker notes each epoch in it
     workers: int
 
 
@@ -73,9 +77,14 @@ class RunnerCache(WorkerPlugin):
 
 
 def complete(order: Order) -> None:
-    def check_ticket(*_: object) -> None:
+    def check_ticket() -> None:
         if not order.ticket.exists():
             raise _Withdrawn
+
+    def listen(event: Event) -> None:
+        check_ticket()
+        if isinstance(event, RunEpochEnded):
+            _note_epoch(order.ticket, event)
 
     run, cache = order.run, _cache(get_worker())
     if not (run.folder / layout.MANIFEST).exists():
@@ -86,7 +95,21 @@ def complete(order: Order) -> None:
         check_ticket()
         with task_lock(run, order.task):
             check_ticket()
-            cache.runner(order).complete(order.task, check_ticket)
+            cache.runner(order).complete(order.task, listen)
+
+
+def _note_epoch(ticket: Path, event: RunEpochEnded) -> None:
+    # Not opened to append, which would bring a withdrawn ticket back.
+    with suppress(OSError), ticket.open("r+", encoding="utf-8") as file:
+        file.seek(0, os.SEEK_END)
+        file.write(json.dumps([event.epoch, dict(event.figures), event.seconds]) + "\n")
+
+
+def noted_epochs(ticket: Path) -> list[tuple[int, dict[str, float], float]]:
+    with suppress(OSError, ValueError):  # no result depends on them
+        *whole, _ = ticket.read_text(encoding="utf-8").split("\n")
+        return list(map(json.loads, whole))
+    return []
 
 
 def release(dask_worker: Worker) -> None:

@@ -77,4 +77,4 @@ def make_executor(config: Config, listener: Listener) -> Executor:
         from gepoc.study.dask_executor import DaskExecutor
     except ModuleNotFoundError as error:
         raise GepocError(f"executor=dask needs gepoc's [dask] extra ({error})") from error
-    return DaskExecutor(config)
+    return DaskExecutor(config, listener)

@@ -19,6 +19,7 @@ from gepoc.store.fold_record import (
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
 from gepoc.study.cases import pick_cases
+from gepoc.study.events import with_run_epochs
 from gepoc.training.checkpoints import Checkpoints
 from gepoc.training.device import device_name, prepare_process, versions
 from gepoc.training.events import Listener
@@ -58,6 +59,7 @@ class FoldRunner:
             trainer.device,
         )
         checkpoints = Checkpoints(folder / CHECKPOINT, run.config.compute.checkpoint_seconds)
+        listener = with_run_epochs(run.folder, task, listener)
         progress = trainer.fit(plan, self._served.batches, objective, checkpoints, listener)
 
         began = time.perf_counter()

@@ -79,6 +79,7 @@ def find_run(config: Config, parent: Path) -> tuple[Run, Network]:
 def _log_file(path: Path) -> Iterator[None]:
     handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.addFilter(lambda line: getattr(line, layout.ONLY_IN_LOG_OF, path.parent) == path.parent)
     logger = logging.getLogger("gepoc")
     logger.addHandler(handler)
     try:

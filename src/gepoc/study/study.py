@@ -11,7 +11,7 @@ from gepoc.store import layout
 from gepoc.store.study_record import Decision, record_decision
 from gepoc.study.candidate import Candidate
 from gepoc.study.disk import check_room
-from gepoc.study.events import FoldAccepted, RunEnded, RunFailed, RunStarted
+from gepoc.study.events import FoldAccepted, Planned, RunEnded, RunFailed, RunStarted
 from gepoc.study.executors import make_executor
 from gepoc.study.policy import Plan, Policy
 from gepoc.training.events import Listener
@@ -36,6 +36,8 @@ def run_study(
             if (candidate, is_fold) not in has_room:  # once for the folds, and once for a refit
                 check_room(candidate, executor.capacity)
                 has_room.add((candidate, is_fold))
+            fits = [(job.candidate.run.folder, job.task) for job in jobs]
+            listener(Planned(fits, executor.capacity))
             try:
                 executor.complete(jobs)
             except Exception as error:  # whatever a model may raise
