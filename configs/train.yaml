@@ -17,6 +17,7 @@ output_dir: null # null: runs/<name derived from the data and settings>
 cache_dir: ${oc.env:GEPOC_CACHE,'~/.cache/gepoc'}
 metric: auto # accuracy, balanced_accuracy or auc; auto: accuracy if the classes are balanced
 final_model: ensemble # ensemble of the finished folds, or refit on all development data
+tracker: none # or tensorboard: live curves in the run's folder
 
 cv:
   folds: 10

@@ -6,7 +6,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from tests.study.test_study import check_a_study_of_two
-from tests.study.test_watching import check_epoch_lines
+from tests.study.test_watching import check_curves, check_epoch_lines
 from tests.support import failure, finish, gepoc, outcome, results, start, tiny, wait_until
 
 
@@ -74,7 +74,8 @@ def test_a_workers_error_reaches_the_user(phantoms, cluster, tmp_path, capsys):
 
 
 def test_local_workers_need_no_scheduler(phantoms, reference_run, tmp_path):
-    output = finish(start(*tiny(phantoms, tmp_path), "executor=dask"))
+    output = finish(start(*tiny(phantoms, tmp_path), "executor=dask", "tracker=tensorboard"))
     assert "Traceback" not in output
     assert outcome(tmp_path) == outcome(reference_run)
     check_epoch_lines(tmp_path)
+    check_curves(tmp_path)

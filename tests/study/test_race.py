@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from gepoc.cli import main
 from gepoc.study import executors
-from tests.study.test_watching import check_epoch_lines
+from tests.study.test_watching import check_curves, check_epoch_lines
 from tests.support import failure, fold_stamps, gepoc, outcome, results, table, tiny
 
 RATES = "train.learning_rate=1e-9,3e-4,1e-2"
@@ -31,7 +31,14 @@ def summary(folder):
 
 @pytest.fixture(scope="module")
 def finished(phantoms, tmp_path_factory):
-    gepoc(*command(phantoms, folder := tmp_path_factory.mktemp("race") / "race", RATES))
+    gepoc(
+        *command(
+            phantoms,
+            folder := tmp_path_factory.mktemp("race") / "race",
+            RATES,
+            "tracker=tensorboard",
+        )
+    )
     return folder
 
 
@@ -45,9 +52,10 @@ def winner_and_losers(folder):
     return winner, losers
 
 
-def test_each_candidates_log_has_its_own_epochs(finished):
+def test_each_candidates_log_and_tracker_have_its_own_epochs(finished):
     for run in runs(finished).values():
         check_epoch_lines(run)
+        check_curves(run)
 
 
 def test_losers_are_dropped_and_only_the_winner_meets_the_holdout(phantoms, raced, capsys):

@@ -11,6 +11,7 @@ from gepoc.store.results import Results
 from gepoc.study.opening import open_run
 from gepoc.study.policy import in_turn
 from gepoc.study.study import run_study
+from gepoc.study.tracking import with_trackers
 from gepoc.training.device import using_gpu
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ def train(
     def trained() -> Results:
         with open_run(config, parent, sealed) as candidate, Console() as console:
             on_open(candidate.run.folder)
-            run_study([candidate], in_turn, console)
+            run_study([candidate], in_turn, with_trackers([candidate.run], console))
             log.info("Report: %s", write_run_report(candidate.ledger, candidate.results))
             return candidate.results
 

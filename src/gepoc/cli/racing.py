@@ -28,6 +28,7 @@ from gepoc.study.events import FoldAccepted, RoundEnded, RunFailed, RunStarted
 from gepoc.study.opening import open_run
 from gepoc.study.racing import Racing
 from gepoc.study.study import is_own_fault, run_study
+from gepoc.study.tracking import with_trackers
 from gepoc.training.device import using_gpu
 from gepoc.training.events import Event, ignore
 
@@ -52,7 +53,8 @@ def race(folder: Path, entries: Sequence[Entry]) -> None:
         record()
         check_room_for_race(Racing(margin, ignore)(candidates).jobs)
         console = stack.enter_context(_RaceConsole(candidates, outcomes))
-        sound = run_study(candidates, Racing(margin, console), console)
+        listener = with_trackers([each.run for each in candidates], console)
+        sound = run_study(candidates, Racing(margin, listener), listener)
         record()
         _finish_winner(Race([each.ledger for each in sound], margin))
         log.info("\n%s", study_text(write_study_report(folder)))

@@ -59,6 +59,7 @@ class Config(Settings):
     cache_dir: Path
     final_model: Literal["ensemble", "refit"]
     metric: str = "accuracy"
+    tracker: Literal["none", "tensorboard"] = "none"
     data: DataSettings
     cv: SplitSettings
     model: ModelSettings

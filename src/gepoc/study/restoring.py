@@ -14,6 +14,7 @@ from gepoc.models.weights import fingerprints, load_starting_weights
 from gepoc.store import layout
 from gepoc.store.fold_record import PRUNED, WEIGHTS, FoldRecord, is_pruned
 from gepoc.store.pruning import pruned_fits
+from gepoc.store.rescoring import untrained_network
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
 from gepoc.study.candidate import Candidate, Job
@@ -37,7 +38,7 @@ def restore_weights(run: Run, listener: Listener) -> int:
 
 
 def _train_again(run: Run, records: list[FoldRecord], listener: Listener) -> None:
-    network = _untrained_network(run)
+    network = _starting_network(run)
     save_frozen_layers(run, network)
     # A run of its own, so that it resumes. With no manifest, nothing lists it.
     scratch = run.folder / layout.WORK / layout.RESTORING
@@ -56,9 +57,9 @@ def _train_again(run: Run, records: list[FoldRecord], listener: Listener) -> Non
     shutil.rmtree(scratch)
 
 
-def _untrained_network(run: Run) -> Network:
+def _starting_network(run: Run) -> Network:
     config, known = run.config, run.identity.fingerprints
-    network = Network(config.model, len(run.cohort.classes), config.seed)
+    network = untrained_network(run)
     today = fingerprints(network, load_starting_weights(network, config.model))
     if changed := [name for name, own in today.items() if known.get(name, own) != own]:
         raise GepocError(
