@@ -18,6 +18,12 @@ path_template: null # builds the path from columns, such as "{patient}/{slice:0>
 comma_means: null # what "31, 43" is: a range, or a list; null only where the table makes it evident
 outside_range: null # the class of slices outside a row's range; null leaves them out
 
+# Masks as labels. docs/volumes.md explains them.
+masks: null # a folder of masks, or a pattern such as *_mask.nii.gz; . is all of them in root
+segments: null # the values or names that mark the finding, or all; null only if there is one
+mask_area: 0 # a slice is positive if more mm² than this are marked
+unmasked: null # a scan without a mask: negative or skip; null is an error
+
 patient_folder: null # the folder that names the patient: 1 is just below root, -1 holds the file
 check_patients: true # false trusts PatientIDs that look like an anonymiser's
 rename: null # label -> class name, such as {0: healthy, 1: appendicitis}; null leaves a label out

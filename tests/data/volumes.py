@@ -5,8 +5,10 @@ import zlib
 import nibabel
 import nrrd
 import numpy as np
+from pydicom import FileMetaDataset, uid
+from pydicom.pixels import pack_bits
 
-from tests.data.scans import write_ct
+from tests.data.scans import AXIAL, item, save, write_ct
 
 SHAPE, SPACING, CORNER = (6, 12, 16), (2.5, 0.8, 0.5), (-20.0, -30.0, 100.0)
 TO_RAS = np.diag([-1, -1, 1, 1])
@@ -71,3 +73,75 @@ def tilted(degrees):
     affine, angle = placed(), np.radians(degrees)
     affine[1:3, 1] = SPACING[1] * np.array([np.cos(angle), np.sin(angle)])
     return affine
+
+
+def _write_object(path, kind, modality, **tags):
+    dataset = item(SOPClassUID=kind, SOPInstanceUID=uid.generate_uid(), Modality=modality, **tags)
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    return save(dataset, path)
+
+
+def rectangle(number, rows=(4, 7), columns=(8, 12), affine=None):
+    """In mm, around these pixels of a slice; by default those of `blob`."""
+    (top, bottom), (left, right) = np.array([rows, columns]) - 0.5
+    points = [(left, top), (right, top), (right, bottom), (left, bottom)]
+    affine = placed() if affine is None else affine
+    return np.array([affine @ [x, y, number, 1] for x, y in points])[:, :3]
+
+
+def write_rtstruct(path, structures, **tags):
+    """`structures` has the contours of each name."""
+
+    def contour(points):
+        return item(
+            ContourGeometricType="CLOSED_PLANAR", ContourData=points.ravel().round(2).tolist()
+        )
+
+    numbered = list(enumerate(structures.items(), 1))
+    names = [item(ROINumber=n, ROIName=name) for n, (name, _) in numbered]
+    drawn = [
+        item(ReferencedROINumber=n, ContourSequence=list(map(contour, own)))
+        for n, (_, own) in reversed(numbered)
+    ]
+    own = {"StructureSetROISequence": names, "ROIContourSequence": drawn}
+    return _write_object(path, uid.RTStructureSetStorage, "RTSTRUCT", **own | tags)
+
+
+def write_seg(path, segments, kind="BINARY", measures=None, **tags):
+    """`segments` has the mask of each name. Only frames that mark something are stored."""
+    numbered = list(enumerate(segments.values(), 1))
+    if kind == "LABELMAP":
+        numbered = [(None, sum(n * mask for n, mask in numbered))]
+    frames = [(n, z, own) for n, mask in numbered for z, own in enumerate(mask) if own.any()][::-1]
+    pixels = np.array([own for *_, own in frames], "u1")
+    bits = 1 if kind == "BINARY" else 8
+    measures = item(PixelSpacing=list(SPACING[1:]), **measures or {"SliceThickness": SPACING[0]})
+    own = {
+        "SegmentationType": kind,
+        "MaximumFractionalValue": 255 if kind == "FRACTIONAL" else None,
+        "SegmentSequence": [
+            item(SegmentNumber=n, SegmentLabel=s) for n, s in enumerate(segments, 1)
+        ],
+        "SharedFunctionalGroupsSequence": [
+            item(
+                PixelMeasuresSequence=[measures],
+                PlaneOrientationSequence=[item(ImageOrientationPatient=AXIAL)],
+            )
+        ],
+        "PerFrameFunctionalGroupsSequence": [
+            item(
+                PlanePositionSequence=[
+                    item(ImagePositionPatient=list((placed() @ [0, 0, z, 1])[:3]))
+                ],
+                SegmentIdentificationSequence=n and [item(ReferencedSegmentNumber=n)],
+            )
+            for n, z, _ in frames
+        ],
+        **dict(zip(("NumberOfFrames", "Rows", "Columns"), pixels.shape, strict=True)),
+        **{"BitsAllocated": bits, "BitsStored": bits, "HighBit": bits - 1},
+        **{"SamplesPerPixel": 1, "PixelRepresentation": 0},
+        "PhotometricInterpretation": "MONOCHROME2",
+        "PixelData": pack_bits(pixels) if bits == 1 else pixels.tobytes(),
+    }
+    return _write_object(path, uid.SegmentationStorage, "SEG", **own | tags)

@@ -17,7 +17,7 @@ from gepoc.errors import GepocError
 
 # A sweep over these would only repeat its runs.
 OUTPUTS = ("output_dir", "cache_dir", "hydra.sweep.dir", "hydra.run.dir")
-INPUTS = ("data.root", "data.labels", "model.weights")
+INPUTS = ("data.root", "data.labels", "data.masks", "model.weights")
 NAMES = r"data\.(name|positive|outside_range|path_template|columns\.\w+|rename\.\w+)"
 
 # Any other `${` is text: only a setting or a resolver, such as `oc.env:`, can follow it.
@@ -59,7 +59,7 @@ def _protect(key: str, value: str, sweeping: bool) -> str:
     if key in INPUTS or re.fullmatch(NAMES, key):
         return _sweep(value, _text) if sweeping else _text(value)
     # Without -m, these are left as sweeps for Hydra to refuse.
-    if key == "report.subgroups":
+    if key in ("report.subgroups", "data.segments"):
         return _sweep(value, _list_of_names)
     if key == "data.rename":
         return _sweep(value, _mapping_of_names)

@@ -55,6 +55,10 @@ class DataSettings(Settings):
     path_template: str | None
     outside_range: Label | None
     comma_means: Literal["range", "list"] | None = None
+    masks: Annotated[str, Field(min_length=1)] | None = None
+    segments: Annotated[tuple[Label, ...], Field(min_length=1)] | None = None
+    mask_area: float = Field(default=0, ge=0)
+    unmasked: Literal["negative", "skip"] | None = None
     patient_folder: Whole | None
     check_patients: bool = True
     rename: dict[Label, Label | None] | None
@@ -80,6 +84,11 @@ class DataSettings(Settings):
             raise ValueError("is empty; give a path")
         return str(path) if type(path) is int else path
 
+    @field_validator("segments", mode="before")
+    @classmethod
+    def _one_segment_is_a_list(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str | int) else names
+
     @field_validator("window", mode="before")
     @classmethod
     def _resolve_windows(cls, value: Any) -> list[Window]:
@@ -94,7 +103,7 @@ class DataSettings(Settings):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         # Hydra lets no `root: ???` replace the default's null, which would run the demo.
-        if self.labels is not None and self.root is None:
+        if (self.labels or self.masks) is not None and self.root is None:
             raise ValueError("data.root must be set: add data.root=DIR, the folder of images")
         if self.patient_folder == 0:
             raise ValueError("patient_folder counts from 1 below the root, or -1 above the file")
@@ -102,6 +111,8 @@ class DataSettings(Settings):
             raise ValueError("context fills the three channels, so give one window, not three")
         if self.path_template and self.columns.path:
             raise ValueError("give path_template or columns.path, not both")
+        if self.masks is None and (self.segments or self.mask_area or self.unmasked):
+            raise ValueError("segments, mask_area and unmasked need masks: data.masks")
         about_table = [
             self.path_template,
             self.outside_range,

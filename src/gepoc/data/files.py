@@ -47,6 +47,7 @@ class Files:
     root: Path
     entries: list[Entry]  # sorted by path
     stamps: dict[str, str]  # by path; each changes with its file
+    cache_dir: Path
 
     def is_unchanged(self, path: str) -> bool:
         with suppress(OSError):
@@ -93,7 +94,7 @@ def index_files(
             wanted = plane == "any" or place.plane in (None, plane)
             reason = header.reason if wanted else f"{place.plane} slice (data.plane={plane})"
             entries.append(Entry(path, frame, header, place, patient, reason, path in named))
-    return Files(root, entries, stamps)
+    return Files(root, entries, stamps, cache_dir)
 
 
 def _join_data_files(root: Path, headers: dict[str, Header], stamps: dict[str, str]) -> None:

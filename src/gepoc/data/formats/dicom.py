@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gepoc.data.formats import dicom_header, dicom_kinds, hounsfield
-from gepoc.data.formats.reader import Frame, Header, Reader
+from gepoc.data.formats.reader import Frame, Grid, Header, Reader
 from gepoc.errors import GepocError
 
 # Without a preamble, DICOM starts with a tag of group 2 or 8, in either byte order.
@@ -31,3 +31,7 @@ class DicomReader(Reader):
         if reason not in (None, dicom_kinds.LOCALIZER):
             raise GepocError(f"not a CT slice ({reason})")
         return hounsfield.decode(dataset, range(dicom_header.check_decodable(dataset)))
+
+    def grids(self, path: Path) -> list[Grid]:
+        dataset, _ = dicom_header.open_dicom(path, pixels=False)
+        return [dicom_header.grid(dataset, n) for n in range(dicom_header.check_decodable(dataset))]

@@ -15,7 +15,7 @@ from pydicom.pixels import get_decoder
 from gepoc.data.formats.dicom_kinds import why_no_slice
 from gepoc.data.formats.dicom_tags import frame_tags, has, numbers, text
 from gepoc.data.formats.limits import check_size
-from gepoc.data.formats.reader import AIR_HU, Header, Place, Units
+from gepoc.data.formats.reader import AIR_HU, MASK, NO_PLACE, Grid, Header, Place, Units
 from gepoc.errors import GepocError
 
 # By the patient axis that the slice's normal is closest to.
@@ -79,7 +79,10 @@ def read_header(path: Path) -> Header:
         series=text(dataset, "SeriesInstanceUID") or None,
         series_number=text(dataset, "SeriesNumber") or None,
         uid=text(dataset, "SOPInstanceUID") or None,
+        space=text(dataset, "FrameOfReferenceUID") or None,
     )
+    if has(dataset, "SegmentSequence") or has(dataset, "StructureSetROISequence"):
+        return _of_a_mask(header, dataset)
     first = place(dataset, 0)
     if reason := why_no_slice(dataset, first[0]):
         return header._replace(reason=reason)
@@ -111,6 +114,22 @@ def read_header(path: Path) -> Header:
             for frame, number in enumerate(instances)
         ),
     )
+
+
+def _of_a_mask(header: Header, dataset: Dataset) -> Header:
+    def first(item: Dataset, *sequences: str) -> Dataset:
+        for keyword in sequences:
+            item = (item.get(keyword) or [Dataset()])[0]
+        return item
+
+    if has(dataset, "SegmentSequence"):
+        series = first(dataset, "ReferencedSeriesSequence")
+    else:
+        space = first(dataset, "ReferencedFrameOfReferenceSequence")
+        series = first(space, "RTReferencedStudySequence", "RTReferencedSeriesSequence")
+        header = header._replace(space=text(space, "FrameOfReferenceUID") or header.space)
+    drawn_on = text(series, "SeriesInstanceUID") or None
+    return header._replace(reason=MASK, is_mask=True, drawn_on=drawn_on)
 
 
 def check_decodable(dataset: Dataset) -> int:
@@ -215,6 +234,18 @@ def place(dataset: Dataset, frame: int) -> tuple[str | None, float | None]:
     # Signed by the patient's axis, so that a prone scan runs the same way as a supine one.
     distance = sum(x * n for x, n in zip(corner, normal, strict=True))
     return PLANES[axis], distance if normal[axis] > 0 else -distance
+
+
+def grid(dataset: Dataset, frame: int) -> Grid:
+    def read(macro: str, keyword: str, count: int) -> np.ndarray:
+        if not (found := numbers(frame_tags(dataset, frame, macro), keyword, count)):
+            raise GepocError(f"{NO_PLACE}: it has no {keyword}")
+        return np.array(found)
+
+    across, down = read("PlaneOrientationSequence", "ImageOrientationPatient", 6).reshape(2, 3)
+    height, width = read("PixelMeasuresSequence", "PixelSpacing", 2)
+    corner = read("PlanePositionSequence", "ImagePositionPatient", 3)
+    return Grid(corner, down * height, across * width, dataset.Rows, dataset.Columns)
 
 
 def _posture(dataset: Dataset) -> str | None:

@@ -26,7 +26,7 @@ def decode(dataset: Dataset, frames: Sequence[int]) -> Iterator[Frame]:
     if not has(dataset, "PixelData"):
         raise GepocError("truncated: the file ends before its pixels do")
     for frame in frames:
-        stored = _stored_values(dataset, frame)
+        stored = stored_values(dataset, frame)
         if rescale := dicom_header.rescale(dataset, frame):
             hu = stored.astype(np.float32)
             hu *= rescale[0]
@@ -41,7 +41,7 @@ def decode(dataset: Dataset, frames: Sequence[int]) -> Iterator[Frame]:
         yield Frame(hu, Units.HOUNSFIELD, aspect, intercept, padding)
 
 
-def _stored_values(dataset: Dataset, frame: int, *, correct_unused_bits: bool = True) -> np.ndarray:
+def stored_values(dataset: Dataset, frame: int, *, correct_unused_bits: bool = True) -> np.ndarray:
     return pixel_array(
         dataset,
         index=frame,
@@ -57,5 +57,5 @@ def _is_padding(
     lowest = -levels // 2 if dataset.PixelRepresentation else 0
     if low < lowest or high >= lowest + levels:
         # The padding uses the bits above BitsStored, which decoding has cleared.
-        stored = _stored_values(dataset, frame, correct_unused_bits=False)
+        stored = stored_values(dataset, frame, correct_unused_bits=False)
     return stored == low if low == high else (stored >= low) & (stored <= high)

@@ -52,7 +52,7 @@ def read_ct(path: Path | str, *, check_values: bool = True) -> np.ndarray:
         return frame.pixels
 
     try:
-        with _explained():
+        with explained():
             if reader := _reader(Path(path)):
                 return np.stack([pixels(frame) for frame in reader.volume(Path(path))])
             raise GepocError(NO_HOUNSFIELD_UNITS)
@@ -63,7 +63,7 @@ def read_ct(path: Path | str, *, check_values: bool = True) -> np.ndarray:
 def read_header(path: Path) -> Header:
     """Never raises: what is wrong with the file is in the result."""
     try:
-        with _explained():
+        with explained():
             if reader := _reader(path):
                 return reader.header(path)
             name = path.name.lower()
@@ -83,10 +83,14 @@ def read_header(path: Path) -> Header:
 
 def read_frames(path: Path, numbers: Sequence[int], offset: int) -> Iterator[Frame]:
     """Decode the given frames. Errors leave it to the caller to name the file."""
-    with _explained():
-        if not (reader := _reader(path)):
-            raise GepocError(_not_an_image())
-        yield from reader.frames(path, numbers, offset)
+    with explained():
+        yield from reader_of(path).frames(path, numbers, offset)
+
+
+def reader_of(path: Path) -> Reader:
+    if not (reader := _reader(path)):
+        raise GepocError(_not_an_image())
+    return reader
 
 
 def _start(path: Path) -> bytes:
@@ -105,7 +109,7 @@ def _not_an_image() -> str:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     """Decoders raise errors of every type on a damaged file, and warn of harmless quirks."""
     try:
         # The warnings quote tag values too, which must not reach a log.

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from gepoc.config.data import DataSettings
 from gepoc.data.checks import Checks
-from gepoc.data.labels import folders, table
+from gepoc.data.labels import folders, masks, table
 from gepoc.data.labels.source import LabelSource
 
 # The first that applies is used.
 SOURCES: tuple[type[LabelSource], ...] = (
+    masks.MaskLabels,
     table.TableLabels,
     folders.FolderLabels,
 )

@@ -81,12 +81,12 @@ def read_labels(
     rows, faults = [], []
     for number, label, ids, span in zip(
         table.index.tolist(),
-        table[roles["label"]].tolist(),
+        table[roles["label"]].tolist() if "label" in roles else [""] * len(table),
         map(Ids, *(cells.get(role, [""] * len(table)) for role in PICKERS)),
         spans,
         strict=True,
     ):
-        if label.casefold() in NO_LABEL and class_key(label) not in renamed:
+        if "label" in roles and label.casefold() in NO_LABEL and class_key(label) not in renamed:
             faults.append(f"row {number}: the label is {label or 'empty'}")
         elif not (getattr(ids, picker) if picker in ("path", "uid") else any(ids)):
             faults.append(f"row {number}: the {picker} is empty")
@@ -106,6 +106,9 @@ def _read(
 ) -> pd.DataFrame:
     named = columns.named_columns(data)
     required = [data.columns.label or USUAL_NAMES["label"], *named.values(), *fields]
+    if data.masks:  # they can stand in for the labels
+        pickers = [name for role in PICKERS for name in USUAL_NAMES[role]]
+        required = [*named.values(), *fields] or [(*pickers, *columns.CASE_NAMES)]
     optional = [name for role in USUAL_NAMES for name in columns.candidates(data, role)]
     try:
         return read_table(path, required, [*optional, *traits], checks.warnings.append)

@@ -47,7 +47,7 @@ class TableLabels(LabelSource):
                 return Labelled(self._data.outside_range, self._patient(entry, row), row.traits)
             return Unlabelled("outside the labelled range")
 
-        heading = self._data.columns.label or self._table.roles["label"]
+        heading = self._data.columns.label or self._table.roles.get("label", "")
         entries = [labelled(*each) for each in enumerate(files.entries)]
         return Labels(entries, heading, names_patients="patient" in self._table.roles)
 
@@ -114,6 +114,11 @@ class TableLabels(LabelSource):
                 f"{overhanging} row(s) give a range that runs past the instance numbers of the "
                 "series."
             )
-        if self._data.outside_range and not narrowed and not faults:
+        if self._data.masks and narrowed:
+            checks.problem(
+                f"Both data.masks and the ranges in {table.name} say which slices are meant. "
+                "Remove the ranges, or add data.columns.slices=none."
+            )
+        if self._data.outside_range and not (narrowed or faults or self._data.masks):
             checks.problem("data.outside_range is set, but no row gives a range of slices.")
         return picked, narrowed

@@ -1,0 +1,1 @@
+"""Reads masks, finds their scans and measures what they mark on each slice."""

@@ -1,0 +1,106 @@
+"""Narrows down the scans that a mask may belong to: first whose it is, then which of theirs."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from gepoc.data.files import Entry
+from gepoc.data.ids import id_spelling, names_nobody
+from gepoc.data.masks.finding import MaskFile
+from gepoc.data.volume_names import KINDS, case_names, stem
+
+MASK_WORDS = "masks?|labels?(tr|ts|va|map)?|segs?|segmentations?|gt|roi|annotations?|rs|rtstruct"
+# These say what a file is, so a scan and its mask differ in them.
+FILLER = re.compile(rf"(?:{MASK_WORDS}|{KINDS})(\d*)")
+
+Words = tuple[str, ...]
+
+
+def words(name: str) -> Words:
+    """`Segmentation-012` and `volume12` both give 12."""
+    found = re.findall(r"[^\W_]+", id_spelling(name))
+    own = (re.sub(r"\D", "", word) if FILLER.fullmatch(word) else word for word in found)
+    return tuple(filter(None, own))
+
+
+def segment_name(mask: MaskFile, scan: Entry) -> str:
+    """What its file's name says beside whose mask it is, such as `liver`."""
+    name = stem(mask.name).rpartition("/")[2]
+    for case in sorted({*_names(scan), *scan.path.split("/")[:-1]}, key=len, reverse=True):
+        if words(case) and words(name)[: len(words(case))] == words(case):
+            return " ".join(words(name)[len(words(case)) :])
+    return " ".join(word for word in re.split(r"[\s_]+", name) if words(word))
+
+
+class Owners:
+    def __init__(self, scans: Mapping[str, Entry]) -> None:
+        """`scans` holds an entry of each."""
+        self._scans = scans
+        self._by_tag: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._by_name: dict[Words, set[str]] = defaultdict(set)
+        self._under: dict[str, set[str]] = defaultdict(set)
+        for scan, entry in scans.items():
+            header = entry.header
+            for tag in _tags(header.series, header.space, header.patient_id):
+                self._by_tag[tag].add(scan)
+            for folder in _folders(entry.path):
+                self._under[folder].add(scan)
+            for name in _names(entry):
+                self._by_name[words(name)].add(scan)
+        self._personal = {name for name, own in self._under.items() if self._are_one_persons(own)}
+        for folder in self._personal:
+            self._by_name[words(posixpath.basename(folder))] |= self._under[folder]
+
+    def candidates(self, mask: MaskFile) -> list[str]:
+        """Those that its tags and its path cannot tell apart."""
+        header = mask.header
+        tags = _tags(header.drawn_on, header.space, header.patient_id)
+        tagged = [self._by_tag[tag] for tag in tags if tag in self._by_tag]
+        # An anonymiser may give everybody one UID.
+        pools = [*filter(self._are_one_persons, tagged), self._by_path(mask.name), *tagged]
+        own = set(words(stem(mask.name)))
+
+        def likeness(scan: str) -> tuple[int, bool]:
+            entry = self._scans[scan]
+            place = posixpath.dirname(entry.path)
+            if entry.header.is_volume:
+                place += f"/{case_names(entry.path)[-1]}"
+            return len(own.intersection(words(place))), own.issuperset(words(place))
+
+        ranks = {scan: likeness(scan) for scan in next(filter(None, pools), ())}
+        return sorted(scan for scan, rank in ranks.items() if rank == max(ranks.values()))
+
+    def _by_path(self, path: str) -> set[str]:
+        home = next((folder for folder in _folders(path) if folder in self._under), "")
+        parts = [words(part) for part in stem(path[len(home) :]).strip("/").split("/")]
+        # A whole name, such as a folder's, says more than the start or the end of one.
+        whole = [part for part in parts if part]
+        ends = [e for part in parts for n in range(1, len(part)) for e in (part[:n], part[-n:])]
+        if home in self._personal:
+            return self._under[home]
+        for names in (whole, sorted(ends, key=lambda name: len("".join(name)), reverse=True)):
+            for name in sorted(names, key=len, reverse=True):
+                if found := self._by_name.get(name, set()) & self._under[home]:
+                    return found
+        return set()
+
+    def _are_one_persons(self, scans: set[str]) -> bool:
+        people = {self._scans[scan].patient or scan for scan in scans}
+        return len(people) == 1 and not (len(scans) > 1 and names_nobody(min(people)))
+
+
+def _names(entry: Entry) -> list[str]:
+    own = case_names(entry.path) if entry.header.is_volume else []
+    return [*filter(None, [entry.patient]), *own]
+
+
+def _tags(*values: str | None) -> list[tuple[str, str]]:
+    both = zip(("series", "space", "patient"), values, strict=True)
+    return [(kind, value) for kind, value in both if value]
+
+
+def _folders(path: str) -> Iterator[str]:
+    """From its own up to the root."""
+    while path:
+        yield (path := posixpath.dirname(path))
