@@ -117,7 +117,10 @@ def _escape(cell: Any) -> Any:
 
 
 def _clean(cell: str) -> str:
-    cell = cell.strip().strip("\u200b\ufeff")
+    return unescaped(cell.strip().strip("\u200b\ufeff"))
+
+
+def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
