@@ -20,6 +20,7 @@ LAYERS = [
     {"results"},
     {"study", "inference", "report"},
     {"cli"},
+    {"api"},
     {"__main__", "__init__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}

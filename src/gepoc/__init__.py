@@ -6,24 +6,32 @@ from typing import TYPE_CHECKING, Any
 from gepoc.errors import GepocError
 
 if TYPE_CHECKING:
+    from gepoc.api.commands import compare, inspect, race, train
+    from gepoc.api.commands import open as open
     from gepoc.data.formats.registry import read_ct
     from gepoc.inference.prediction import predict
     from gepoc.stopping.racing import survivors
     from gepoc.stopping.rule import estimate, estimate_metric
     from gepoc.stopping.scikit import cross_validate
 
+# Without `open`, which `import *` would put in place of the built-in.
 __all__ = [
     "GepocError",
+    "compare",
     "cross_validate",
     "estimate",
     "estimate_metric",
+    "inspect",
     "predict",
+    "race",
     "read_ct",
     "survivors",
+    "train",
 ]
 
 # Imported on first use, so that `estimate` never pays for torch.
 _HOMES = {
+    **dict.fromkeys(["compare", "inspect", "open", "race", "train"], "gepoc.api.commands"),
     "cross_validate": "gepoc.stopping.scikit",
     "estimate": "gepoc.stopping.rule",
     "estimate_metric": "gepoc.stopping.rule",
@@ -31,6 +39,10 @@ _HOMES = {
     "read_ct": "gepoc.data.formats.registry",
     "survivors": "gepoc.stopping.racing",
 }
+
+
+def __dir__() -> list[str]:
+    return ["GepocError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

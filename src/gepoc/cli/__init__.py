@@ -45,9 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparsers.add_parser(name, help=summary, description=summary)
     command = parser.parse_args(arguments[:1]).command
 
-    # PyTorch's threads spin while they wait. With OpenMP's default, one busy core elsewhere on the
-    # machine can slow training many times over.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    limit_spinning()
     log_to_console()
     try:
         module = import_module(f"gepoc.cli.{command}")
@@ -59,6 +57,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\nInterrupted. Run the same command again to go on.", file=sys.stderr)
         return 130
     return 0
+
+
+def limit_spinning() -> None:
+    """PyTorch's threads spin while they wait. With OpenMP's default, one busy core elsewhere on the
+    machine can slow training many times over. This counts only before PyTorch is imported."""
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 
 class _Console(logging.Handler):

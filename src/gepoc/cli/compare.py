@@ -23,9 +23,16 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     parser.add_argument("--metric", choices=PRIMARY, type=str.lower, help="default: the runs' own")
     parser.add_argument("--json", action="store_true", help="print JSON, on the scale of 0 to 1")
     args = parser.parse_intermixed_args(argv)
-    folders = dict.fromkeys(run.resolve() for each in args.folders for run in find_runs(each))
+    ranking = rank_runs(args.folders, args.metric)
 
     from gepoc.cli.study_text import ranking_text
+
+    print(json.dumps(_figures(ranking), indent=2) if args.json else ranking_text(ranking))
+
+
+def rank_runs(given: Sequence[Path], metric_name: str | None) -> "Ranking":
+    folders = dict.fromkeys(run.resolve() for each in given for run in find_runs(each))
+
     from gepoc.results.comparison import compare, shared_metric
     from gepoc.results.ledger import Ledger
     from gepoc.store.run import Run
@@ -38,9 +45,8 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
             log.warning("%s is left out: it is gone, or has no finished fold", folder)
     if len(ledgers) < 2:
         raise GepocError(f"a comparison needs two runs with finished folds, not {len(ledgers)}")
-    metric = METRICS[args.metric] if args.metric else shared_metric([each.run for each in ledgers])
+    metric = METRICS[metric_name] if metric_name else shared_metric([each.run for each in ledgers])
     ranking = compare(ledgers, metric)
-    print(json.dumps(_figures(ranking), indent=2) if args.json else ranking_text(ranking))
     if (shared := ranking.ranks[0].folds) < (most := max(len(each.folds) for each in ledgers)):
         log.warning(
             "only %d of up to %d folds count, since not all runs have more. Name fewer runs, or "
@@ -48,6 +54,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
             shared,
             most,
         )
+    return ranking
 
 
 def _figures(ranking: "Ranking") -> dict[str, Any]:

@@ -3,11 +3,13 @@
 import argparse
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from gepoc.cli.overrides import parse
+from gepoc.config.schema import Config
 from gepoc.data.checks import MOST_EXAMPLES, LeftOut
 from gepoc.data.cohort.assembly import build_cohort
 from gepoc.data.cohort.cohort import Cohort
@@ -20,8 +22,25 @@ from gepoc.io.tables import write_csv
 CONTACT_SHEET, SLICES, LEFT_OUT = "contact_sheet.png", "inspected_slices.csv", "left_out.csv"
 
 
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    folder: Path
+    classes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    # Kept out of a notebook's output until they are asked for, since they name patients.
+    slices: pd.DataFrame = field(repr=False)
+    left_out: pd.DataFrame = field(repr=False)
+
+    @property
+    def contact_sheet(self) -> Path:
+        return self.folder / CONTACT_SHEET
+
+
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
-    _, config = parse(parser, argv)
+    inspect(parse(parser, argv)[1])
+
+
+def inspect(config: Config) -> Inspection:
     data = or_demo(config.data, config.cache_dir)
     folder = config.output_dir or Path("runs", "inspect-" + re.sub(r"[^\w.-]+", "_", data.name))
     check_outside_data(folder, data)
@@ -34,12 +53,11 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     slices = cohort.splits_table()
     slices.insert(0, "number", slices.index + 1)
     write_csv(folder / SLICES, slices)
-    write_csv(
-        folder / LEFT_OUT,
-        pd.DataFrame(cohort.remarks.left_out_files, columns=LeftOut._fields, dtype=object),
-    )
+    left_out = pd.DataFrame(cohort.remarks.left_out_files, columns=LeftOut._fields, dtype=object)
+    write_csv(folder / LEFT_OUT, left_out)
     print(f"\nWhat the model will see: {folder / CONTACT_SHEET}")
     print(f"Every file: {SLICES} and {LEFT_OUT} beside it")
+    return Inspection(folder.absolute(), cohort.classes, cohort.remarks.warnings, slices, left_out)
 
 
 def _print_duplicates(cohort: Cohort) -> None:

@@ -23,6 +23,8 @@ from gepoc.store.study_record import JobRecord
 RUNS = Path("runs")
 # A summary is sent around, so it shows none of these settings.
 MAY_BE_PATHS = re.compile(r"\+*(data\.(root|labels|path_template)|model\.weights|[\w.]*[_.]dir)=")
+# A candidate's overrides, its config and the parent of its folder.
+Entry = tuple[list[str], Config, Path]
 
 
 class Outcome(BaseModel):
@@ -53,6 +55,13 @@ def default_folder(composed: DictConfig, kind: str) -> Path:
 def refuse_a_single_run(folder: Path) -> None:
     if (folder / layout.MANIFEST).exists():
         raise GepocError(f"{folder} holds a single run. Give these runs another output_dir")
+
+
+def with_preset(composed: DictConfig) -> list[str]:
+    """A preset's sweep and the overrides. Unresolved, as `${seed}` stands for each job's own."""
+    hydra: Any = OmegaConf.to_container(composed.hydra, resolve=False)
+    preset = hydra["sweeper"].get("params") or {}
+    return [*(f"{key}={value}" for key, value in preset.items()), *hydra["overrides"]["task"]]
 
 
 def combinations(hydra: Hydra, overrides: Sequence[str]) -> list[list[str]]:

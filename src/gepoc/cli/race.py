@@ -28,8 +28,19 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     )
     parser.add_argument("--config-dir", type=Path, help="a folder with your own configs")
     args = parser.parse_intermixed_args(argv)
-    with short_errors(), engine(args.config_dir) as hydra:
-        overrides = as_typed(args.overrides, sweeping=True)
+    folder, entries = compose_race(args.overrides, args.config_dir)
+
+    from gepoc.cli.racing import race  # only now, so that a typo does not wait for torch
+
+    race(folder, entries)
+
+
+def compose_race(
+    overrides: Sequence[str], config_dir: Path | None
+) -> tuple[Path, list[jobs.Entry]]:
+    """The race's folder and its candidates."""
+    with short_errors(), engine(config_dir) as hydra:
+        overrides = as_typed(overrides, sweeping=True)
         folder = jobs.study_folder(
             hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN), "race"
         )
@@ -39,10 +50,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         ]
     jobs.refuse_a_single_run(folder)
     _check([config for _, config, _ in entries])
-
-    from gepoc.cli.racing import race  # only now, so that a typo does not wait for torch
-
-    race(folder, entries)
+    return folder, entries
 
 
 def _check(configs: Sequence[Config]) -> None:

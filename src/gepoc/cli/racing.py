@@ -7,14 +7,14 @@ from pathlib import Path
 
 from gepoc.cli import jobs
 from gepoc.cli.console import Progress, show_end
-from gepoc.cli.jobs import Outcome
+from gepoc.cli.jobs import Entry, Outcome
 from gepoc.cli.study_text import study_text
 from gepoc.cli.tables import text_table
-from gepoc.config.schema import Config
 from gepoc.metrics.registry import METRICS
 from gepoc.report.formatting import score
 from gepoc.report.run_report import write_run_report
 from gepoc.report.study_report import claim, write_study_report
+from gepoc.report.study_summary import StudySummary
 from gepoc.results.comparison import TooFewFolds, check_one_split
 from gepoc.results.compute import write_results
 from gepoc.results.naming import run_names
@@ -34,11 +34,8 @@ from gepoc.training.events import Event, ignore
 
 log = logging.getLogger(__name__)
 
-# A candidate's overrides, its config and the parent of its folder.
-Entry = tuple[list[str], Config, Path]
 
-
-def race(folder: Path, entries: Sequence[Entry]) -> None:
+def race(folder: Path, entries: Sequence[Entry]) -> StudySummary:
     claim(folder)
     outcomes = [Outcome(number=n, overrides=entry[0]) for n, entry in enumerate(entries, 1)]
     margin = entries[0][1].race.margin
@@ -57,11 +54,12 @@ def race(folder: Path, entries: Sequence[Entry]) -> None:
         sound = run_study(candidates, Racing(margin, listener), listener)
         record()
         _finish_winner(Race([each.ledger for each in sound], margin))
-        log.info("\n%s", study_text(write_study_report(folder)))
+        log.info("\n%s", study_text(summary := write_study_report(folder)))
     for name, outcome in zip(jobs.short_names(outcomes), outcomes, strict=True):
         if outcome.error:
             log.warning("%s failed, and was not in the race: %s", name, outcome.error)
     log.info("Race report: %s", folder / layout.REPORT)
+    return summary
 
 
 def _open(entries: Sequence[Entry], outcomes: list[Outcome], stack: ExitStack) -> list[Candidate]:

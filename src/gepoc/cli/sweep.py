@@ -7,13 +7,12 @@ import tempfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from gepoc.cli import jobs, log_to_console
 from gepoc.cli.jobs import Outcome
@@ -64,7 +63,7 @@ def _check_room(hydra: Hydra, config_name: str, composed: DictConfig) -> None:
     if not composed.hydra.sweeper._target_.endswith(".BasicSweeper"):
         return  # others choose their jobs as they go
     valid = []
-    for own in jobs.combinations(hydra, _with_preset(composed)):
+    for own in jobs.combinations(hydra, jobs.with_preset(composed)):
         with suppress(GepocError), short_errors():  # the job will say what is wrong with it
             valid.append(jobs.compose_job(hydra, config_name, own))
     if len(valid) > 1:
@@ -75,15 +74,8 @@ def _check_room(hydra: Hydra, config_name: str, composed: DictConfig) -> None:
         check_room_for_sweep(valid, at_once if at_once > 0 else os.cpu_count() or 1)
 
 
-def _with_preset(composed: DictConfig) -> list[str]:
-    """Unresolved, since `${seed}` stands for each job's own."""
-    hydra: Any = OmegaConf.to_container(composed.hydra, resolve=False)
-    preset = hydra["sweeper"].get("params") or {}
-    return [*(f"{key}={value}" for key, value in preset.items()), *hydra["overrides"]["task"]]
-
-
 def _swept(composed: DictConfig) -> set[str]:
-    parsed = OverridesParser.create().parse_overrides(_with_preset(composed))
+    parsed = OverridesParser.create().parse_overrides(jobs.with_preset(composed))
     return {
         key
         for key, each in {each.key_or_group: each for each in parsed}.items()

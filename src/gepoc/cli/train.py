@@ -6,6 +6,7 @@ prints errors its own way and drops what a sweep's jobs return.
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import get_args_parser
@@ -13,7 +14,8 @@ from hydra.types import RunMode
 
 from gepoc.cli import jobs, sweep
 from gepoc.config.as_typed import as_typed
-from gepoc.config.compose import CONFIG_NAME, engine, short_errors, validate
+from gepoc.config.compose import CONFIG_NAME, engine, load, short_errors, validate
+from gepoc.config.schema import Config
 from gepoc.errors import GepocError
 
 
@@ -37,6 +39,19 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     from gepoc.cli.job import train  # only now, so that a typo does not wait for torch
 
     train(config, jobs.RUNS)
+
+
+def compose_run(overrides: Sequence[str], config_dir: Path | None) -> Config:
+    """One run's settings. A preset's sweep is refused unless the overrides pick one of its jobs."""
+    with short_errors(), engine(config_dir) as hydra:
+        typed = as_typed(overrides, sweeping=True)
+        composed = hydra.compose_config(CONFIG_NAME, typed, RunMode.MULTIRUN)
+        if len(listed := jobs.combinations(hydra, jobs.with_preset(composed))) > 1:
+            raise GepocError(
+                f"these settings make {len(listed)} runs. Give each setting one value, in a loop "
+                "if need be, or race them"
+            )
+        return load(overrides)
 
 
 def _shows_only(
