@@ -172,6 +172,11 @@ def test_slices_are_predicted_with_the_neighbours_that_they_were_trained_with(ph
     assert scored[column].to_numpy() == pytest.approx(held_out[column].to_numpy(), abs=1e-5)
 
 
+def test_neighbours_are_raced_against_none(phantoms, tmp_path):
+    gepoc("race", *tiny(phantoms, tmp_path), "data.context=0,1")
+    assert sorted(table(tmp_path / "sweep.csv")["settings"]) == ["data.context=0", "data.context=1"]
+
+
 @pytest.mark.parametrize(
     ("overrides", "advice"),
     [

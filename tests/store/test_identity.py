@@ -60,8 +60,8 @@ def test_training_seeds_vary_on_the_folds_that_cv_seed_fixes(phantoms, tmp_path)
     assert fold_stamps(tmp_path / "plain") == before
 
     gepoc("report", tmp_path)
-    names = ["cv.seed=0, seed=0", "cv.seed=3, seed=1", "cv.seed=3, seed=3"]
-    assert table(tmp_path / "sweep.csv")["settings"].tolist() == names
+    names = ["seed=0, cv.seed=0", "seed=1, cv.seed=3", "seed=3, cv.seed=3"]
+    assert sorted(table(tmp_path / "sweep.csv")["settings"]) == names
 
 
 def test_other_preprocessing_is_another_run(phantoms, run, monkeypatch, capsys):

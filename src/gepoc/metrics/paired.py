@@ -119,7 +119,9 @@ def optimism(stages: Sequence[Sequence[Scoring]], winners_cases: int, seed: int)
             for counted in (1, np.arange(size) >= earlier)
         )
         drawn = rng.poisson(1, (RESAMPLES, cases.patient_count)).astype(np.float32)
-        picks = np.eye(len(stage))[(drawn @ whole).argmax(axis=1)]
+        # Ties go by lot. Given to the first, they would favour the one who is known to win.
+        lots = 1e-12 * rng.random((RESAMPLES, len(stage)))
+        picks = np.eye(len(stage))[(drawn @ whole + lots).argmax(axis=1)]
         picked_when_out = (drawn == 0).T @ picks
         picked_when_out /= picked_when_out.sum(axis=1, keepdims=True)
         total += (new[:, 0].sum() - (picked_when_out * new).sum()) * size / winners_cases

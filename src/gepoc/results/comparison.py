@@ -130,6 +130,7 @@ def check_split_settings(configs: Sequence[Config]) -> None:
     settings = [
         flatten({"cv": each.cv.model_dump()})
         | {"cv.seed": each.split_seed, "data.pairs": each.data.pairs}
+        | {"data.sample": each.data.sample or "slice"}
         for each in configs
     ]
     if keys := differing(settings)[0]:

@@ -8,6 +8,8 @@ from gepoc.config.base import differing, flatten
 from gepoc.config.data import WINDOW_PRESETS
 from gepoc.store.run import Run
 
+SHOWN: Any = {"data": {"pairs", "context", "size"}, "train": True, "cv": True, "seed": True}
+
 
 def run_names(runs: Sequence[Run], ignoring: Collection[str] = ()) -> list[str]:
     """Runs get one name only if they differ in nothing but the settings in `ignoring`."""
@@ -41,11 +43,10 @@ def _general(run: Run, data_sets: dict[str, int]) -> dict[str, Any]:
         "data set": data_sets.setdefault(source, len(data_sets) + 1),
         "model": config.model.title,
         "model.freeze": config.model.freeze,
+        "data.sample": run.cohort.preprocessing.unit,
         "data.window": "+".join(windows.get(w, "{:g}/{:g}".format(*w)) for w in config.data.window),
         **flatten(
-            config.model_dump(
-                include={"data": {"pairs", "size"}, "train": True, "cv": True, "seed": True}
-            )
+            config.model_dump(include=SHOWN)
         ),
         "cv.seed": config.split_seed,
         "metric": run.stop_rule.metric,

@@ -72,13 +72,6 @@ def run_warnings(run: Run) -> list[str]:
     found = []
     if run.is_synthetic:
         found.append("The cohort is synthetic: the figures say nothing about real patients.")
-    if labels_cover_scans(run):
-        found.append(
-            "The labels are those of whole scans, and each slice is trained and scored against its "
-            "scan's, whether or not it shows the finding. Go by the figures by patient. "
-            "data.sample=scan classifies the scans themselves; data.sample=slice says that every "
-            "slice shows its label."
-        )
     # The last layer is always new.
     if not run.weights.loaded:
         found.append("Training started from random weights, not pretrained ones.")
@@ -87,6 +80,13 @@ def run_warnings(run: Run) -> list[str]:
         found.append(f"The starting weights lack these layers, which started at random: {layers}.")
     if stuck := [layer for layer in run.weights.frozen if layer in run.weights.random]:
         found.append(f"These layers were frozen at random weights: {', '.join(stuck)}.")
+    if labels_cover_scans(run):
+        found.append(
+            "The labels are those of whole scans, and each slice is trained and scored against its "
+            "scan's, whether or not it shows the finding. Go by the figures by patient. "
+            "data.sample=scan classifies the scans themselves; data.sample=slice says that every "
+            "slice shows its label."
+        )
     return found
 
 

@@ -43,9 +43,12 @@ class Identity(Stored):
         if config.data.sample == "slice":
             del settings["data.sample"]
         samples = cohort.samples
-        images = samples.digests(cohort.slices).tolist()
+        images = inputs = samples.digests(cohort.slices).tolist()
+        if config.data.context and config.data.sample != "scan":
+            # Without the neighbours, so that runs with and without them share a split.
+            images = cohort.slices.digest[samples.key_slice].tolist()
         data = {
-            "images": digest(sorted(images)),
+            "images": digest(sorted(inputs)),
             "labels": digest(sorted(zip(images, samples.label, strict=True))),
             # In row order, which the records refer to.
             "splits": digest(
