@@ -5,7 +5,7 @@ defaults:
   - _self_
   - data: default
   - model: alexnet
-  - stopping: gepoc
+  - stopping: auto
   - executor: local
   - experiment: null
   - override hydra/job_logging: none
@@ -21,8 +21,10 @@ tracker: none # or tensorboard: live curves in the run's folder
 
 cv:
   folds: 10
-  group_by: patient # patient, or slice (the paper's split: patients overlap)
+  group_by: patient # patient; slice (the paper's split: patients overlap); or a column, such as site
   holdout: 0.0 # share of patients set aside before any fold
+  held_out: null # or those whom the label table marks, as COLUMN:VALUE
+  part_column: null # a column of the label table that gives each row's part, or test
   seed: null # of the parts, the draw and the fold order; null: the same as seed
 
 model:

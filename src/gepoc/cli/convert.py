@@ -11,7 +11,7 @@ from gepoc.config.as_typed import quoted
 from gepoc.config.schema import Config
 from gepoc.data import conversion
 from gepoc.data.cohort.assembly import build_cohort
-from gepoc.data.cohort.cohort import Cohort
+from gepoc.data.cohort.cohort import Cohort, SplitCohort
 from gepoc.data.cohort.dealing import most_folds
 from gepoc.data.cohort.summary import describe
 from gepoc.data.demo import or_demo
@@ -45,10 +45,10 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
             raise GepocError("--key names patients: give a new file, outside output_dir.")
 
     # A draw depends on the parts. Without one there is no need for enough patients to split.
-    if data.pairs:
+    if data.pairs or config.cv.columns:
         cohort: Cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir)
     else:
-        by_patient = config.cv.group_by == "patient"
+        by_patient = config.cv.by_patient
         cohort = build_cohort(
             data, None, config.split_seed, config.cache_dir, by_patient=by_patient
         )
@@ -59,11 +59,16 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
             "Burned-in text would be copied into the PNGs. Check the slices with `gepoc inspect`; "
             "if they show no patient details, add --allow-burned-in."
         )
-    converted = conversion.convert(cohort, folder, config.cache_dir)
+    parts = cohort.split.parts if isinstance(cohort, SplitCohort) and config.cv.columns else None
+    converted = conversion.convert(cohort, folder, config.cache_dir, parts)
     if args.key:
         write_csv(args.key, converted.key)
     print(f"\nWrote {len(converted.key):,} PNGs.", end=" ")
-    if folds := most_folds(converted.cohort.samples, config.cv, config.split_seed):
+    if parts is None:
+        folds = most_folds(converted.cohort.samples, config.cv, config.split_seed)
+    else:
+        folds = int(parts.max()) + 1
+    if folds:
         print(f"To train on them:\n  {_train_command(converted, folder, config, folds)}")
     else:
         print(f"They have too few {config.cv.group_by}s to cross-validate.")
@@ -88,7 +93,8 @@ def _train_command(
         "data.check_values": converted.looks_flat and "false",
         "cv.folds": folds,
         "cv.group_by": cv.group_by == "slice" and cv.group_by,
-        "cv.holdout": cv.holdout,
+        "cv.holdout": not cv.columns and cv.holdout,
+        "cv.part_column": bool(cv.columns) and conversion.PART,
         "cv.seed": config.split_seed,
     }
     return shlex.join(["gepoc", "train", *(f"{key}={v}" for key, v in overrides.items() if v)])

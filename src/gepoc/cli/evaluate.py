@@ -35,7 +35,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     if config.data.root is None and not args.holdout:
         raise GepocError("say where the external images are: add data.root=DIR")
     run = Run.open(args.run)
-    if args.holdout and not run.config.cv.holdout:
+    if args.holdout and not run.cohort.split.has_holdout:
         raise GepocError(f"{run.folder} has no held-out set: it was trained with cv.holdout=0")
 
     from gepoc.cli.console import performance

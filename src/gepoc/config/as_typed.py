@@ -18,7 +18,10 @@ from gepoc.errors import GepocError
 # A sweep over these would only repeat its runs.
 OUTPUTS = ("output_dir", "cache_dir", "hydra.sweep.dir", "hydra.run.dir")
 INPUTS = ("data.root", "data.labels", "data.masks", "model.weights")
-NAMES = r"data\.(name|positive|outside_range|path_template|columns\.\w+|rename\.\w+)"
+NAMES = (
+    r"data\.(name|positive|outside_range|path_template|columns\.\w+|rename\.\w+)"
+    r"|cv\.(group_by|part_column|held_out)"
+)
 
 # Any other `${` is text: only a setting or a resolver, such as `oc.env:`, can follow it.
 _INTERPOLATION = rf"\$\{{\s*(\.|[\w.]+:|({'|'.join([*Config.model_fields, 'hydra'])})\s*[.\[}}])"

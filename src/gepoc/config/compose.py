@@ -20,6 +20,7 @@ from pydantic import ValidationError
 
 from gepoc.config.as_typed import INPUTS, as_typed
 from gepoc.config.base import flatten
+from gepoc.config.data import GROUPINGS
 from gepoc.config.schema import Config
 from gepoc.config.training import WHOLE_ENCODER
 from gepoc.errors import GepocError
@@ -41,7 +42,11 @@ def _if_frozen(frozen: Any, trained: Any, *, _root_: DictConfig) -> Any:
     return frozen if _root_.model.freeze in WHOLE_ENCODER else trained
 
 
-for resolver in (_if_demo, _if_scan, _if_frozen):
+def _if_own_parts(own: Any, dealt: Any, *, _root_: DictConfig) -> Any:
+    return own if _root_.cv.get("part_column") or _root_.cv.group_by not in GROUPINGS else dealt
+
+
+for resolver in (_if_demo, _if_scan, _if_frozen, _if_own_parts):
     OmegaConf.register_new_resolver(resolver.__name__[1:], resolver, replace=True)
 
 

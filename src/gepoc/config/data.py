@@ -22,6 +22,8 @@ WINDOW_PRESETS: dict[str, Window] = {
 }
 # A fold tests on one part, validates on another and trains on the rest.
 FEWEST_FOLDS = 3
+# Any other `cv.group_by` is a column.
+GROUPINGS = ("patient", "slice")
 
 # YAML and Hydra turn an unquoted `True` into a boolean.
 Label = Annotated[
@@ -128,9 +130,34 @@ class DataSettings(Settings):
 
 class SplitSettings(Settings):
     folds: Annotated[Whole, Field(ge=FEWEST_FOLDS)]
-    group_by: Literal["patient", "slice"]
+    group_by: str = Field(min_length=1)  # patient, slice or a column
     holdout: float = Field(ge=0, lt=1)
     seed: Seed | None = None  # None: the run's own seed
+    part_column: Annotated[str, Field(min_length=1)] | None = None
+    held_out: str | None = None  # COLUMN:VALUE
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.held_out is not None and not all(self.held_out.rpartition(":")):
+            raise ValueError("write held_out as COLUMN:VALUE, such as site:B or is_test:1")
+        if self.part_column and self.group_column:
+            raise ValueError("part_column gives the parts, so group_by cannot be a column too")
+        return self
+
+    @property
+    def by_patient(self) -> bool:
+        """Whether a patient stays in one part. A column's groups hold whole patients."""
+        return self.group_by != "slice"
+
+    @property
+    def group_column(self) -> str | None:
+        return None if self.group_by in GROUPINGS else self.group_by
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of the label table that the split goes by."""
+        held_out = self.held_out and self.held_out.rpartition(":")[0]
+        return list(filter(None, (self.part_column, self.group_column, held_out)))
 
     @property
     def parts(self) -> int:

@@ -16,6 +16,7 @@ from gepoc.config.data import DataSettings
 from gepoc.data.cache import load_inputs
 from gepoc.data.cohort.cohort import Cohort
 from gepoc.data.cohort.pixel_checks import FAINTEST_PICTURE
+from gepoc.data.cohort.split import HOLDOUT
 from gepoc.data.formats.reader import WHITE, Frame, Units
 from gepoc.data.formats.values import Values
 from gepoc.data.ids import id_spelling
@@ -25,6 +26,7 @@ from gepoc.io.tables import write_csv
 
 IMAGES = "images"
 LABELS = "labels.csv"
+PART = "part"
 UNFINISHED = f".{IMAGES}{PARTIAL_SUFFIX}"
 
 
@@ -66,9 +68,11 @@ def check_classes_name_nobody(cohort: Cohort, data: DataSettings) -> None:
         )
 
 
-def convert(cohort: Cohort, folder: Path, cache_dir: Path) -> Converted:
-    """Fill the empty `folder`."""
-    cohort = _in_secret_order(cohort)
+def convert(
+    cohort: Cohort, folder: Path, cache_dir: Path, parts: np.ndarray | None = None
+) -> Converted:
+    """Fill the empty `folder`. `parts` are kept in the table, as numbers that name no site."""
+    cohort, order = _in_secret_order(cohort)
     samples, sources, inputs = cohort.samples, cohort.table(), load_inputs(cohort, cache_dir)
     names = [f"{number:07d}.png" for number in range(1, len(samples) + 1)]
     # By person, since the tags that tie two ids to one do not come along.
@@ -80,6 +84,9 @@ def convert(cohort: Cohort, folder: Path, cache_dir: Path) -> Converted:
             "label": sources["label"],
         }
     )
+
+    if parts is not None:
+        table[PART] = ["holdout" if part == HOLDOUT else str(part) for part in parts[order]]
 
     unfinished = folder / UNFINISHED
     shutil.rmtree(unfinished, ignore_errors=True)
@@ -118,14 +125,14 @@ def _as_picture(image: np.ndarray) -> np.ndarray:
     return image[0] if len(image) == 1 else np.dstack(list(image))
 
 
-def _in_secret_order(cohort: Cohort) -> Cohort:
+def _in_secret_order(cohort: Cohort) -> tuple[Cohort, np.ndarray]:
     """No seed, name or path has a part in it, or a list of the patients would rebuild the key."""
     samples = cohort.samples.renumbered()
     people = list(range(samples.person.max() + 1))
     secrets.SystemRandom().shuffle(people)
     order = np.argsort(np.array(people)[samples.person], kind="stable")
     shared = cohort.root, cohort.preprocessing, cohort.classes, cohort.slices
-    return Cohort(*shared, samples[order].renumbered(), cohort.remarks)
+    return Cohort(*shared, samples[order].renumbered(), cohort.remarks), order
 
 
 def _looks_flat(pixels: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """A methods paragraph, filled in from what a run really did."""
 
 from gepoc.config.training import WHOLE_ENCODER
+from gepoc.data.cohort.own_split import column_values, has_own_parts
 from gepoc.data.cohort.split import HOLDOUT
 from gepoc.metrics.bootstrap import RESAMPLES
 from gepoc.metrics.registry import METRICS
@@ -29,6 +30,10 @@ def _data(run: Run, results: Results) -> str:
         f"{f' of {patients} patients' if patients else ''}"
         f"{', drawn at random from each class' if run.config.data.pairs else ''}. "
     )
+    if run.config.data.masks:
+        area = run.config.data.mask_area
+        extent = f"more than {area:g} mm² of it" if area else "any of it"
+        text += f"A slice showed a finding if a segmentation marked {extent}. "
     if results.labels_cover_scans:
         text += "Labels were given for whole scans, and each slice took that of its scan. "
     is_ct = run.cohort.slices.is_ct
@@ -45,17 +50,30 @@ def _data(run: Run, results: Results) -> str:
 def _splits(run: Run, results: Results) -> str:
     cv, held = run.config.cv, run.cohort.samples[run.cohort.split.parts == HOLDOUT]
     whose = f" of {held.patient_count} patients" if held.patient_count else ""
+    whose += ", chosen beforehand," if (cv.held_out or cv.part_column) and not cv.holdout else ""
     start = (
         f"After {len(held)} {results.sample}s{whose} were held out, the rest"
         if len(held)
         else "They"
     )
-    overlap = ", so that a patient could be in several parts" if cv.group_by == "slice" else ""
     return (
-        f"{start} were split by {cv.group_by} into {cv.folds} parts stratified by class{overlap}. "
+        f"{start} were split {_how_split(run)}. "
         f"Each fold was tested on one part, validated on another and trained on the other "
         f"{cv.folds - 2}; the folds ran in random order (seed {run.config.split_seed})."
     )
+
+
+def _how_split(run: Run) -> str:
+    cv, cohort = run.config.cv, run.cohort
+    samples = cohort.samples[cohort.split.parts != HOLDOUT]
+    if not has_own_parts(cv, samples):
+        overlap = "" if cv.by_patient else ", so that a patient could be in several parts"
+        return f"by {cv.group_by} into {cv.folds} parts stratified by class{overlap}"
+    if cv.part_column:
+        return f"into {cv.folds} parts that were given beforehand"
+    if (groups := len(set(column_values(cv.group_by, samples, cohort.slices)))) == cv.folds:
+        return f"into {cv.folds} parts, one for each {cv.group_by}"
+    return f"by {cv.group_by}, as {groups} whole groups, into {cv.folds} parts balanced by class"
 
 
 def _model(run: Run, results: Results) -> str:
@@ -115,11 +133,14 @@ def _stopping(run: Run, results: Results) -> str:
         return f"So far {done} of the {rule.folds} folds have been run."
     name = estimate_name(rule.metric)
     target = f" or excluded {METRICS[rule.metric].text(rule.target)}" if rule.target else ""
+    premise = ""
+    if has_own_parts(run.config.cv, run.cohort.samples):
+        premise = " That range takes the parts for exchangeable, although they were not random."
     method = rule.range_method.describe(rule.confidence, rule.target is not None)
     return (
         f"The {rule.folds}-fold {name[0].lower()}{name[1:]} was estimated after "
         f"each fold by {method}. Cross-validation ended after {done} folds, when that range "
-        f"was at most {100 * rule.width_limit:g} percentage points wide{target}."
+        f"was at most {100 * rule.width_limit:g} percentage points wide{target}.{premise}"
     )
 
 

@@ -147,7 +147,7 @@ class StudySummary:
         for own in self.rankings:
             runs = [each.run for rank in own.ranks for each in rank.ledgers]
             seen = sum(any(each.held_out() for each in rank.ledgers) for rank in own.ranks)
-            if runs[0].config.cv.holdout and seen > 1:
+            if runs[0].cohort.split.has_holdout and seen > 1:
                 said.append(
                     f"The held-out figures of {seen} candidates are open. If they had a part in "
                     "the choice, the chosen one's are optimistic too."

@@ -27,7 +27,7 @@ class FinishedFold:
             LabelledPredictions.of(run.cohort, scores.rows, scores.probabilities, self._priors)
             for scores in (record.test, record.validation)
         )
-        tested, by_patient = self.tested, run.config.cv.group_by == "patient"
+        tested, by_patient = self.tested, run.config.cv.by_patient
         patients = tested.person if by_patient else None
         self.items = FoldItems(tested.labels, tested.probabilities, tested.called, patients)
         self._so_far = [*earlier, self.items]

@@ -66,7 +66,7 @@ class Run:
 
     def seal(self) -> None:
         """Unless they have been shown already."""
-        if self.config.cv.holdout and not (self.folder / layout.TEST_PREDICTIONS).exists():
+        if self.cohort.split.has_holdout and not (self.folder / layout.TEST_PREDICTIONS).exists():
             write_text(self.folder / layout.SEALED, "")
 
     def unseal(self) -> None:

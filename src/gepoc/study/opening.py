@@ -59,7 +59,8 @@ def find_run(config: Config, parent: Path) -> tuple[Run, Network]:
     traits = config.report.subgroups or ()
     cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir, traits)
     network = build_network(config.model, len(cohort.classes), config.seed, cohort.preprocessing)
-    config = config.model_copy(update={"model": network.settings})
+    cv = config.cv.model_copy(update={"folds": cohort.split.folds})  # a column may decide them
+    config = config.model_copy(update={"model": network.settings, "cv": cv})
     try:
         weights = load_starting_weights(network, config.model)
     except WeightsUnreachable:

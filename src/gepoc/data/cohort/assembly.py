@@ -18,7 +18,7 @@ import pandas as pd
 from gepoc.config.data import DataSettings, SplitSettings
 from gepoc.data.cache import Decoder
 from gepoc.data.checks import Checks
-from gepoc.data.cohort import dealing, patients, sampling, scans
+from gepoc.data.cohort import dealing, own_split, patients, sampling, scans
 from gepoc.data.cohort.background import named_background
 from gepoc.data.cohort.cohort import Cohort, SplitCohort
 from gepoc.data.cohort.columns import objects
@@ -78,10 +78,11 @@ def build_cohort(
 ) -> Cohort:
     """`traits` name subgroups. With `cv=None` the samples get no parts, and need patients only
     if they are to be split `by_patient` later."""
-    by_patient = cv.group_by == "patient" if cv else by_patient
+    by_patient = cv.by_patient if cv else by_patient
     checks, preprocessing = Checks(), Preprocessing.of(data)
     with ProcessPool() as processes, _rarely_collecting():
-        files, slices, pool, labels = _labelled_pool(data, cache_dir, processes, checks, traits)
+        columns = [*traits, *(cv.columns if cv else ())]
+        files, slices, pool, labels = _labelled_pool(data, cache_dir, processes, checks, columns)
         classes = order_classes(Counter(pool.label), data.positive, labels.heading, checks)
         check_traits(traits, pool, checks)
         unknown = Unknown.REFUSED if by_patient else Unknown.ALONE
@@ -95,8 +96,9 @@ def build_cohort(
         focal = is_focal(pool, slices, files, preprocessing.by_scan)
         order, parts = sampling.shuffled_order(pool, seed), None
         if cv:
+            cv, parts = own_split.split_pool(pool, slices, cv, seed, checks)
             sampling.check_reaches_every_part(data.pairs, cv, checks)
-            if (parts := dealing.split_pool(pool, cv, seed, checks)) is not None:
+            if parts is not None:
                 order = sampling.parts_in_turn(order, pool, parts, cv)
         decoder = Decoder(files, preprocessing, cache_dir, processes)
         with_undrawn = bool(cv and pool.has_patient.all())
@@ -121,7 +123,7 @@ def build_cohort(
         had_duplicates = (
             draw.met_duplicates or samples.patient_count != pool[draw.rows].patient_count
         )
-        split = dealing.settle_split(samples, parts[draw.rows], had_duplicates, cv, seed, checks)
+        split = own_split.settle_split(samples, parts[draw.rows], had_duplicates, cv, seed, checks)
         dealing.audit(split, samples, own_slices, cv)
     checks.warnings += shortcut_warnings(samples, own_slices)
     shared, remarks = (files.root, preprocessing, classes), checks.remarks()

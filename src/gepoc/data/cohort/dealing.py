@@ -20,7 +20,7 @@ def split_pool(pool: Samples, cv: SplitSettings, seed: int, checks: Checks) -> n
 
     None if that cannot be done; the checks then hold the reason.
     """
-    if cv.group_by == "patient" and not can_be_split(pool, checks):
+    if cv.by_patient and not can_be_split(pool, checks):
         return None
     if cv.holdout and not pool.has_patient.all():
         checks.warnings.append(
@@ -41,12 +41,12 @@ def assign_parts(samples: Samples, cv: SplitSettings, seed: int) -> np.ndarray:
     _check_counts(samples, cv, cv.parts, "")
     parts = np.zeros(len(samples), int)
     if cv.holdout:
-        aside = _deal(labels, people, np.array([1 - cv.holdout, cv.holdout]), random) == 1
+        aside = deal(labels, people, np.array([1 - cv.holdout, cv.holdout]), random) == 1
         parts[aside] = HOLDOUT
         _check_counts(samples[~aside], cv, cv.folds, "Once cv.holdout is set aside: ")
     rest = np.flatnonzero(parts != HOLDOUT)
-    if cv.group_by == "patient":
-        dealt = _deal(labels[rest], people[rest], np.ones(cv.folds), random)
+    if cv.by_patient:
+        dealt = deal(labels[rest], people[rest], np.ones(cv.folds), random)
         # The largest patients are dealt first; a part's number should say nothing of its size.
         parts[rest] = random.permutation(cv.folds)[dealt]
     else:
@@ -75,7 +75,7 @@ def settle_split(
     """Mend what the duplicates, which only decoding shows, have done to the pool's parts."""
     # People who were joined after the deal move together.
     lowest = pd.Series(parts).groupby(drawn.person).transform("min").to_numpy()
-    parts = lowest if cv.group_by == "patient" else np.where(lowest == HOLDOUT, HOLDOUT, parts)
+    parts = lowest if cv.by_patient else np.where(lowest == HOLDOUT, HOLDOUT, parts)
     if had_duplicates and _a_part_lacks_a_class(drawn, parts, cv):
         parts = assign_parts(drawn, cv, seed)
         checks.warnings.append(
@@ -101,7 +101,7 @@ def place_undrawn(undrawn: Samples, dealt: np.ndarray, drawn: Samples, split: Sp
 
 def audit(split: Split, samples: Samples, slices: Slices, cv: SplitSettings) -> None:
     """Check the finished split on its own terms, however it was made."""
-    sides = split.parts if cv.group_by == "patient" else split.parts == HOLDOUT
+    sides = split.parts if cv.by_patient else split.parts == HOLDOUT
     known = samples.has_patient
     placed = set(zip(samples.patient[known], sides[known], strict=True))
     repeats_an_image = len(set(samples.digests(slices))) < len(samples)
@@ -118,7 +118,7 @@ def _a_part_lacks_a_class(samples: Samples, parts: np.ndarray, cv: SplitSettings
 
 def _check_counts(samples: Samples, cv: SplitSettings, needed: int, context: str) -> None:
     by_class = pd.Series(samples.person).groupby(samples.label)
-    counts = by_class.nunique() if cv.group_by == "patient" else by_class.size()
+    counts = by_class.nunique() if cv.by_patient else by_class.size()
     if counts.min() < needed:
         holdout = " and a holdout" if needed > cv.folds else ""
         raise GepocError(
@@ -128,7 +128,7 @@ def _check_counts(samples: Samples, cv: SplitSettings, needed: int, context: str
         )
 
 
-def _deal(
+def deal(
     labels: np.ndarray, groups: np.ndarray, shares: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """Give each group to the part that lacks its classes, or else has least of them.

@@ -29,6 +29,10 @@ class Split:
         """Shuffled: if the first parts had the largest patients, that would bias a stop."""
         return np.random.default_rng([self.seed, self.folds]).permutation(self.folds).tolist()
 
+    @property
+    def has_holdout(self) -> bool:
+        return bool((self.parts == HOLDOUT).any())
+
     def roles(self, fold: int | None) -> Roles:
         """A fold tests on its own part and validates on the next. None, a refit, does neither."""
         test = validation = np.zeros(len(self.parts), bool)

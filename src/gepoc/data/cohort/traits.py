@@ -15,12 +15,15 @@ USUAL = FROM_HEADERS[:3]
 
 
 def check_traits(names: Sequence[str], samples: Samples, checks: Checks) -> None:
-    in_table = dict(samples.traits[0])
-    if unknown := [n for n in names if n not in in_table and column_key(n) not in FROM_HEADERS]:
+    if unknown := [name for name in names if not is_known_trait(name, samples)]:
         checks.problem(
             f"report.subgroups names {', '.join(unknown)}, which is no column of data.labels. "
             f"Beside those, it takes {', '.join(FROM_HEADERS)} from DICOM."
         )
+
+
+def is_known_trait(name: str, samples: Samples) -> bool:
+    return name in dict(samples.traits[0]) or column_key(name) in FROM_HEADERS
 
 
 def trait(name: str, samples: Samples, slices: Slices) -> np.ndarray:
