@@ -35,7 +35,7 @@ TUNED_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**3
 class Job:
     data: str | None  # None: always generated
     overrides: str
-    command: str = "train -m"
+    command: str = "train"
     all_folds: bool = False  # the peers also train those that gepoc skips
 
 
@@ -54,11 +54,13 @@ JOBS = {
         "race",
         all_folds=True,
     ),
-    "frozen": Job("ct_ich", f"model.freeze=features data.pairs=62,124 {FROZEN}"),
+    "frozen": Job("ct_ich", f"model.freeze=features data.pairs=62,124 {FROZEN}", "train -m"),
     "head": Job(
-        "ct_ich", f"model.freeze=all_but_last train.learning_rate=3e-3 data.pairs=124,250 {FROZEN}"
+        "ct_ich",
+        f"model.freeze=all_but_last train.learning_rate=3e-3 data.pairs=124,250 {FROZEN}",
+        "train -m",
     ),
-    "paper": Job(None, f"experiment=gepoc_paper {EVERY_EPOCH}"),
+    "paper": Job(None, f"experiment=gepoc_paper {EVERY_EPOCH}", "train -m"),
 }
 SHORT = ["train.epochs=1", "data.pairs=20", "data.size=64", "cv.folds=4"]
 
@@ -111,7 +113,8 @@ def summary_of(folder):
 
 
 def time_gepoc(job, overrides, folder, cache):
-    places = [f"output_dir={folder}", f"cache_dir={cache}"]
+    output_dir = folder / "run" if job.command == "train" else folder
+    places = [f"output_dir={output_dir}", f"cache_dir={cache}"]
     cost = timed(["-m", "gepoc", *job.command.split(), *overrides, *places])
     runs = {
         run.name: [

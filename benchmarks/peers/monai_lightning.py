@@ -110,7 +110,8 @@ def fit(tuned, items, training, validation, test):
     classifier = Classifier(tuned, training)
     trainer.fit(classifier, loader(training, True), loader(validation))
     epochs = trainer.current_epoch
-    tuned.restore_best()
+    if classifier.best_loss < math.inf:
+        tuned.restore_best()
     (figures,) = trainer.test(classifier, loader(test), verbose=False)
     return figures["accuracy"], epochs
 

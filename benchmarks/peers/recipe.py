@@ -34,6 +34,14 @@ class Recipe:
         self.config, self.train = stored["config"], stored["config"]["train"]
         self.classes, self.frozen = stored["cohort"]["classes"], stored["weights"]["frozen"]
         self.folds = [f["fold"] for f in json.loads((run / "results.json").read_text())["folds"]]
+        data, flips = self.config["data"], self.train["augmentation"]["flip"]
+        if (
+            data["sample"] == "scan"
+            or data["context"]
+            or self.train["tested_epoch"] != "best"
+            or flips
+        ):
+            raise SystemExit("the peers train on single unflipped slices, and test the best epoch")
         self.size = self.config["data"]["size"]
         ((level, width),) = self.config["data"]["window"]
         self.window = (level - width / 2, level + width / 2)

@@ -154,6 +154,7 @@ def test_rewritten_code_with_the_same_scores_scores_and_says_so(phantoms, run):
 
 def test_an_earlier_run_resumes_only_with_code_that_gives_its_scores(train, run, capsys):
     forget_code(run)
+    gepoc("prune", run, "--yes")  # which must leave the weights that tell
     before = fold_stamps(run)
     edit("x.tanh()", "x.sin()")
     assert "other code" in failure(capsys, *train, f"output_dir={run}")

@@ -79,6 +79,8 @@ def test_frozen_layers_and_a_refit_come_back_from_moved_data(phantoms, tmp_path,
     gepoc("prune", run, "--cache=0", "--cache-dir", tmp_path / "cache", "--yes")
     assert not weights(run) and "frozen.safetensors" in before
 
+    gepoc("evaluate", run, "--holdout")  # from the stored scores
+
     data.rename(tmp_path / "moved")
     assert str(data) in failure(capsys, "restore", run)
     gepoc("restore", run, "--data-root", tmp_path / "moved")

@@ -80,9 +80,25 @@ def _reason_to_keep(run: Path, only_dropped: bool) -> str | None:
     try:
         if only_dropped and not pruning.was_only_dropped(run):
             return "not just a dropped candidate"
+        if not pruning.removable(run):
+            return "it has no weights"
+        if _is_known_by_its_weights(run):
+            return "it has no record of its model's code; run its train command once first"
     except GepocError as error:
         return str(error)
-    return None if pruning.removable(run) else "it has no weights"
+    return None
+
+
+def _is_known_by_its_weights(folder: Path) -> bool:
+    """Without them, other code could resume a run of an earlier release unnoticed."""
+    from gepoc.store.identity import CODE
+    from gepoc.store.run import Run
+
+    if CODE in (run := Run.open(folder)).identity.fingerprints:
+        return False
+    from gepoc.store.rescoring import needs_rescoring  # only now, since it imports torch
+
+    return needs_rescoring(run)
 
 
 def _prune(run: Path, shown: list[Path], only_dropped: bool) -> bool:
