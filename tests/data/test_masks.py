@@ -262,6 +262,8 @@ def test_a_structure_under_another_name_is_not_taken_for_absent(root):
     for patient, name in (("A", "GTV"), ("B", "Tumor")):
         write_series(root / patient, body(patient), PatientID=patient)
         write_rtstruct(root / f"rs/{name}.dcm", {name: [rectangle(len(name))]}, PatientID=patient)
+    with pytest.raises(GepocError, match="Choose the finding"):
+        marked(root)
     with pytest.raises(GepocError, match=r"B/1.dcm, whose masks hold Tumor \(1\)"):
         marked(root, "data.segments=GTV")
     assert marked(root, "data.segments=[GTV,tumor]") == [[3], [5]]
@@ -278,6 +280,15 @@ def test_two_scans_on_one_grid_are_told_apart_or_refused(root):
     assert marked(root, "data.labels=scans.csv") == [[2]]
     mask.rename(root / "p1/venous_mask.nii")
     assert marked(root, "data.unmasked=negative") == [[], [], [2]]
+
+
+def test_the_mask_of_an_absent_patient_goes_to_nobody_else(root):
+    for number in (1, 2):
+        affine = placed(corner=(0, 0, 100 * number))
+        write_volume(root / f"images/p{number}/arterial.nii", None, affine)
+        write_volume(root / f"masks/p{number}/arterial.nii", blob([number]), affine)
+    write_volume(root / "masks/p3/arterial.nii", blob([5]), affine)
+    assert marked(root) == [[1], [2]]
 
 
 def test_a_seg_goes_to_the_series_that_it_cites(root):

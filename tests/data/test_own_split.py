@@ -98,7 +98,7 @@ def test_a_patient_in_two_parts_is_an_error(root, setting):
         (["cv.held_out=site:Basel"], "no site is Basel. There are: bern 12"),
         (["cv.held_out=site"], "COLUMN:VALUE"),
         (["cv.held_out=site:Zug", "cv.holdout=0.2"], "remove cv.holdout"),
-        (["cv.group_by=site", "cv.held_out=site:Bern"], "fold 0 has no appendicitis"),
+        (["cv.group_by=site", "cv.held_out=site:Bern"], "tests part 0 lacks: appendicitis"),
     ],
 )
 def test_a_split_that_cannot_be_meant_says_why(root, others, cause):
@@ -110,6 +110,12 @@ def test_a_row_without_a_part_is_an_error(root):
     edit(root, "Chur", "n/a")
     with pytest.raises(GepocError, match=r"These have no site:\n    2.nii$"):
         parts(root, "cv.group_by=site", "cv.folds=4")
+
+
+def test_a_part_of_minus_one_has_two_readings(root):
+    edit(root, "Bern,2,", "Bern,-1,")
+    with pytest.raises(GepocError, match="replace -1 by test"):
+        parts(root, "cv.part_column=fold")
 
 
 def test_only_a_rule_that_was_asked_for_stops_on_sites():

@@ -154,10 +154,9 @@ def test_a_mask_among_the_images_is_no_scan(tmp_path, name, dtype):
     write_volume(root / "yes" / name, (blob([3]) + blob([4], 2)).astype(dtype))
     write_volume(root / "no" / name, blob([]).astype(dtype))
     # Neither a name nor an empty first slice makes a scan a mask.
-    write_volume(root / "yes/case7_segmented.nii.gz", HU)
-    write_volume(root / "no/case8.nii.gz", np.concatenate([0 * HU[:1], body("padded")[1:]]))
+    write_volume(root / "yes/case7_masked.nii.gz", np.concatenate([0 * HU[:1], HU[1:]]))
     cohort = build(root)
-    assert (len(cohort.samples), cohort.remarks.left_out) == (48, {"mask": 2})
+    assert (len(cohort.samples), cohort.remarks.left_out) == (42, {"mask": 2})
 
 
 @pytest.mark.parametrize("others", [[], ["data.pairs=4"], ["data.pairs=30"]])

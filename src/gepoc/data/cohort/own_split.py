@@ -123,6 +123,8 @@ def _given_parts(cells: np.ndarray, cv: SplitSettings) -> np.ndarray:
             f"held-out set, but has: {_counted(cells)}. To hold one value out and have the rest "
             f"dealt, give cv.held_out={cv.part_column}:VALUE instead."
         )
+    if "-1" in names:  # scikit-learn always trains on those, and others hold them out
+        raise GepocError(f"In {cv.part_column}, replace -1 by test or by the number of a part.")
     if cv.holdout:
         raise GepocError("cv.part_column places everyone. Write test there, and remove cv.holdout.")
     return pd.Index(names).get_indexer(cells)
@@ -177,10 +179,10 @@ def _check_classes(samples: Samples, parts: np.ndarray, checks: Checks) -> None:
     """A part may lack a class, but no fold can learn one that it does not train on."""
     split, classes = Split(parts, int(parts.max()) + 1, 0), set(samples.label)
     checks.problem(
-        "A fold trains on all but its own part and the next, which leaves these without a class. "
-        "Spread that class over more parts:",
+        "A fold trains on all but its own part and the next, and must see every class. Spread "
+        "these over more parts:",
         (
-            f"fold {fold} has no {', '.join(sorted(lacking))}"
+            f"the fold that tests part {fold} lacks: {', '.join(sorted(lacking))}"
             for fold in range(split.folds)
             if (lacking := classes - set(samples.label[split.roles(fold).training]))
         ),

@@ -9,7 +9,7 @@ from gepoc.data.formats.reader import AIR_HU, Frame
 from gepoc.data.formats.values import ABOVE_LUNG, BELOW_AIR, Values
 from gepoc.data.formats.voxels import Voxels
 
-MASK_NAME = re.compile("mask|seg|label")
+MASK_NAME = re.compile("(?i)mask|seg|label")
 # Noise keeps a scan from shrinking this many times.
 MASK_COMPRESSION = 50
 FEW_LABELS, MOST_LABELS = 8, 255
@@ -21,7 +21,8 @@ NORMALISED, FAT, BONE = 20, -30, 300
 def holds_labels(voxels: Voxels, path: Path) -> bool:
     """By the first plane that shows anything, which for a scan is the very first."""
     is_small = voxels.nbytes > MASK_COMPRESSION * voxels.path.stat().st_size
-    is_likely = MASK_NAME.search(path.name.lower()) or (is_small and voxels.dtype.itemsize == 1)
+    # With two of these signs, an empty first plane is enough.
+    is_likely = is_small + (voxels.dtype.itemsize == 1) + bool(MASK_NAME.search(path.name)) >= 2
     is_empty = True
     for stored in voxels.planes():
         plane = np.nan_to_num(voxels.scaled(stored)).round(2)

@@ -115,7 +115,8 @@ class Marker:
         found = f"The masks hold these, in so many scans: {_listing(counts)}."
         if self._data.segments is None:
             values = [name for name in counts if name.isdecimal() and name != "255"]
-            if len(values) > 1 or any(len(result.found) > 1 for result in results):
+            names = {name for result in results for name in result.names}
+            if max(len(values), len(names)) > 1 or any(len(result.found) > 1 for result in results):
                 self._checks.problem(
                     f"{found} Choose the finding by name or value, as in data.segments=2 or "
                     "data.segments=[tumour,cyst], or take any with data.segments=all."

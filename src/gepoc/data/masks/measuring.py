@@ -30,7 +30,7 @@ def measure(task: Task) -> Measured:
 def _measure(task: Task, stack: Stack) -> Measured:
     choices = list(map(Choice, task.segments))
     packed: dict[int, np.ndarray] = {}  # segments may overlap, and a pixel counts once
-    found, taken, is_covered, is_exact = [], set(), False, False
+    found, names, taken, is_covered, is_exact = [], [], set(), False, False
     for path, shown, name in task.masks:
         with _blaming(shown, task.scan):
             mask = _open(Path(path), name)
@@ -44,6 +44,7 @@ def _measure(task: Task, stack: Stack) -> Measured:
             is_exact = mask.is_on_the_grid(stack)
             segments = mask.segments()
             found += [f"{s.name} ({s.value})" if s.name else str(s.value) for s in segments]
+            names += [segment.name.casefold() for segment in segments if mask.has_names]
             taken |= {each.text for each in own if any(map(each.takes, segments))}
             chosen = [segment for segment in segments if any(each.takes(segment) for each in own)]
             is_covered |= bool(chosen) or not mask.has_names
@@ -59,7 +60,9 @@ def _measure(task: Task, stack: Stack) -> Measured:
     for number, bits in packed.items():
         areas[number] = np.bitwise_count(bits).sum()
     areas = (areas * stack.pixel_areas()).round(3).tolist()
-    return Measured(areas if is_covered else None, sorted(set(found)), sorted(taken), is_exact)
+    return Measured(
+        areas if is_covered else None, sorted(set(found)), sorted(taken), names, is_exact
+    )
 
 
 def _stack(task: Task) -> Stack:

@@ -59,17 +59,16 @@ class Owners:
         tagged = [self._by_tag[tag] for tag in tags if tag in self._by_tag]
         # An anonymiser may give everybody one UID.
         pools = [*filter(self._are_one_persons, tagged), self._by_path(mask.name), *tagged]
-        own = set(words(stem(mask.name)))
-
-        def likeness(scan: str) -> tuple[int, bool]:
-            entry = self._scans[scan]
-            place = posixpath.dirname(entry.path)
-            if entry.header.is_volume:
-                place += f"/{case_names(entry.path)[-1]}"
-            return len(own.intersection(words(place))), own.issuperset(words(place))
-
-        ranks = {scan: likeness(scan) for scan in next(filter(None, pools), ())}
+        ranks = {scan: self._likeness(scan, mask.name) for scan in next(filter(None, pools), ())}
         return sorted(scan for scan, rank in ranks.items() if rank == max(ranks.values()))
+
+    def _likeness(self, scan: str, path: str) -> tuple[int, bool]:
+        """How many words of the scan's path are in this one, and whether that is all of them."""
+        entry, own = self._scans[scan], set(words(stem(path)))
+        place = posixpath.dirname(entry.path)
+        if entry.header.is_volume:
+            place += f"/{case_names(entry.path)[-1]}"
+        return len(own.intersection(words(place))), own.issuperset(words(place))
 
     def _by_path(self, path: str) -> set[str]:
         home = next((folder for folder in _folders(path) if folder in self._under), "")
@@ -81,7 +80,11 @@ class Owners:
             return self._under[home]
         for names in (whole, sorted(ends, key=lambda name: len("".join(name)), reverse=True)):
             for name in sorted(names, key=len, reverse=True):
-                if found := self._by_name.get(name, set()) & self._under[home]:
+                found = self._by_name.get(name, set()) & self._under[home]
+                # Everybody may have an `arterial`; then the rest of the path must agree too.
+                if not self._are_one_persons(found):
+                    found = {scan for scan in found if self._likeness(scan, path)[1]}
+                if found:
                     return found
         return set()
 

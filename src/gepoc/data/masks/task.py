@@ -9,7 +9,7 @@ from gepoc.io.files import digest
 from gepoc.io.process_pool import ProcessPool
 
 # Raise it whenever a mask would mark other pixels: areas are cached.
-MASKS_VERSION = 1
+MASKS_VERSION = 2
 # As a segment, it stands for every one.
 ALL = "all"
 
@@ -30,6 +30,7 @@ class Measured(NamedTuple):
     areas: list[float] | None = None
     found: Sequence[str] = ()  # every segment of the masks
     taken: Sequence[str] = ()  # the entries of `segments` that name one
+    names: Sequence[str] = ()  # those that the masks give themselves
     is_on_the_grid: bool = False
     problem: str | None = None
 
