@@ -6,6 +6,9 @@ from hypothesis import settings
 from gepoc.data.demo import write_cohort
 from tests.support import PROJECT, gepoc, tiny
 
+# So that a newer processor picks the same precision and convolution. PyTorch reads it on first use.
+os.environ.setdefault("ATEN_CPU_CAPABILITY", "avx2")
+
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -9,10 +9,18 @@ from torchvision.transforms.functional import normalize
 
 from gepoc.config.compose import load
 from gepoc.config.training import AugmentationSettings
+from gepoc.models import processor
 from gepoc.models.network import Network
 from gepoc.models.saliency import grad_cam
 from gepoc.models.winograd import convolve
 from gepoc.training.augment import draw_transforms, warp
+
+
+@pytest.fixture(autouse=True, scope="module")
+def winograd_on_any_processor():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(processor, "gains_from_winograd", lambda: True)
+        yield
 
 
 def build(*overrides):

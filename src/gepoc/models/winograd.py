@@ -13,6 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gepoc.models import processor
+
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # and infinity; more points would round too coarsely
 TILE_BY_KERNEL = {3: 7, 5: 8}
 # The transforms are dense, so their cost per pixel grows with the map.
@@ -24,6 +26,7 @@ def convolve(conv: nn.Conv2d, maps: Tensor) -> Tensor:
     batch, channels, height, size = maps.shape
     if (
         maps.device.type != "cpu"
+        or not processor.gains_from_winograd()
         or conv.bias is None
         or not height == size <= LARGEST_MAP
         or torch.is_autocast_enabled("cpu")

@@ -12,6 +12,7 @@ import torch
 
 from gepoc.config.training import ComputeSettings
 from gepoc.errors import GepocError
+from gepoc.models import processor
 
 PACKAGES = ("gepoc", "torch", "torchvision", "timm", "pydicom", "pillow", "numpy", "scikit-learn")
 # From glibc's malloc.h.
@@ -34,11 +35,12 @@ KNOWN_FAILURES = {
 }
 
 
-def choose_precision(name: str, device: torch.device) -> torch.dtype:
+def choose_precision(name: str, device: torch.device, is_heavy: bool = True) -> torch.dtype:
+    """On a CPU, casting pays only where the trained layers are heavy on arithmetic."""
     if name != "auto":
         return getattr(torch, name)
     if device.type != "cuda":
-        return torch.float32
+        return torch.bfloat16 if is_heavy and processor.has_fast_bfloat16() else torch.float32
     # bfloat16 is native from Ampere (8) on. Before Volta (7) half precision is slower than full.
     major, _ = torch.cuda.get_device_capability(device)
     return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32

@@ -22,6 +22,8 @@ from gepoc.training.device import choose_precision, default_generator
 from gepoc.training.events import EpochEnded, FitEnded, FitStarted, Listener, StepEnded
 from gepoc.training.objective import Objective
 
+HEAVY_PARAMETERS = 1_000_000
+
 
 @dataclass(frozen=True)
 class FitPlan:
@@ -64,7 +66,9 @@ class Trainer:
     ) -> None:
         self.network = network.move_to(device)
         self.device = device
-        self.precision = choose_precision(settings.precision, device)
+        trained = sum(each.numel() for each in network.parameters() if each.requires_grad)
+        is_heavy = trained > HEAVY_PARAMETERS and not from_features
+        self.precision = choose_precision(settings.precision, device, is_heavy)
         self._loss_scale = loss_scale
         self._patience = settings.patience or math.inf
         self._keeps_last = settings.tested_epoch == "last"

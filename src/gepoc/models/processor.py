@@ -1,0 +1,19 @@
+"""What the CPU can do, by its instructions alone. A timing could differ when a run is resumed.
+
+ATEN_CPU_CAPABILITY=avx2 makes a newer processor count as an older one.
+"""
+
+import torch
+
+
+def has_fast_bfloat16() -> bool:
+    return _level() == "AVX512" and torch.cpu._is_avx512_bf16_supported()  # AMX implies it
+
+
+def gains_from_winograd() -> bool:
+    """With AVX-512, oneDNN's direct convolution is the faster."""
+    return _level() == "AVX2"
+
+
+def _level() -> str:
+    return torch.backends.cpu.get_cpu_capability()
