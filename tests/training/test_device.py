@@ -5,6 +5,8 @@ import pytest
 import torch
 
 import gepoc as package
+from gepoc.models import processor
+from gepoc.training import trainer
 from gepoc.training.device import choose_precision
 from gepoc.training.inputs import Inputs
 from gepoc.training.trainer import Trainer
@@ -78,3 +80,18 @@ def test_alexnet_repeats_in_deterministic_mode_and_fits_a_5_gb_card(phantoms, tm
     assert len(table(tmp_path / "first" / "predictions.csv")) == 48
     assert torch.cuda.max_memory_reserved() < 4e9
     assert torch.cuda.memory_allocated() < 2e8  # a sweep's next job gets the card back
+
+
+def test_a_cpu_with_bfloat16_uses_it_for_heavy_networks_in_new_runs(
+    phantoms, tmp_path, monkeypatch
+):
+    def precisions(name, *more):
+        gepoc("train", *tiny(phantoms, tmp_path / name), "train.epochs=1", *more)
+        return {fold["precision"] for fold in results(tmp_path / name)["folds"]}
+
+    assert precisions("begun", "stopping=predictive", "stopping.max_width=0.999") == {"float32"}
+    assert len(results(tmp_path / "begun")["folds"]) < 4
+    monkeypatch.setattr(processor, "has_fast_bfloat16", lambda: True)
+    assert precisions("light") == {"float32"}
+    monkeypatch.setattr(trainer, "HEAVY_PARAMETERS", 0)
+    assert (precisions("heavy"), precisions("begun")) == ({"bfloat16"}, {"float32"})

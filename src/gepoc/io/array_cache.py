@@ -9,6 +9,7 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -56,18 +57,21 @@ class ArrayCache:
         return self._path(key).exists()
 
     def get(self, key: str) -> np.ndarray | None:
-        """None if the entry is missing or damaged."""
+        """Read-only; None if the entry is missing or damaged."""
         try:
             content = self._path(key).read_bytes()
         except OSError:
             return None
         if content[-4:] != _checksum(key, memoryview(content)[:-4]) or len(content) <= 4:
             return None
-        return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+        start = 10 + int.from_bytes(content[8:10], "little")  # of the values, in an .npy file
+        shape, is_fortran, dtype = _parse_header(content[:start])
+        values = np.frombuffer(content, dtype, math.prod(shape), start)
+        return values.reshape(shape, order="F" if is_fortran else "C")
 
     def put(self, key: str, array: np.ndarray) -> None:
         content = io.BytesIO()
-        np.lib.format.write_array(content, array, allow_pickle=False)
+        np.lib.format.write_array(content, array, (1, 0), allow_pickle=False)
         content.write(_checksum(key, content.getbuffer()))
         with _writing_to(self.folder.parent), atomic(self._path(key), durable=False) as scratch:
             scratch.write_bytes(content.getbuffer())
@@ -75,6 +79,11 @@ class ArrayCache:
     def _path(self, key: str) -> Path:
         name = digest([self._version, key])
         return self.folder / f"{name[:2]}/{name}"
+
+
+@lru_cache(maxsize=64)  # parsing takes longer than reading a slice, and most entries are alike
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    return np.lib.format.read_array_header_1_0(io.BytesIO(header[8:]))
 
 
 def _checksum(key: str, content: memoryview) -> bytes:

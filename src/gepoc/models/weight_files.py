@@ -1,5 +1,6 @@
 """Trained weights on disk. Each file carries the checksum of its own tensors."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -10,8 +11,18 @@ from gepoc.models.tensors import Tensors, save_snapshot, snapshot, tensor_digest
 
 
 def save_weights(path: Path, live: Tensors) -> None:
+    weights_writer(path, live)()
+
+
+def weights_writer(path: Path, live: Tensors) -> Callable[[], None]:
+    """Copies them now, to be written when the result is called."""
     tensors = snapshot(live)
-    save_snapshot(path, tensors, tensor_digest(tensors))
+
+    def write() -> None:
+        save_snapshot(path, tensors, tensor_digest(tensors))
+        tensors.clear()
+
+    return write
 
 
 def load_weights(path: Path) -> dict[str, Tensor]:

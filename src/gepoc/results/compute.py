@@ -28,10 +28,10 @@ from gepoc.store.run import Run
 
 def compute_results(ledger: Ledger, in_full: bool = False) -> Results:
     """Classes, subgroups, calibration and cautions wait for the run's end, unless `in_full`."""
-    run, summary = ledger.run, summarise(ledger)
     if not ledger.folds:
-        return Results(**dict(summary), metrics=None, validation=None, test=None, external={})
+        return without_figures(ledger)
 
+    run, summary = ledger.run, summarise(ledger)
     decider, in_full = Decider(ledger), in_full or summary.finished
     tested, validated, held_out = (
         set_figures(decider, run.cohort, each, run.config.split_seed, in_full) if each else None
@@ -53,6 +53,11 @@ def compute_results(ledger: Ledger, in_full: bool = False) -> Results:
         decision=decider.rule,
         cautions=list(cautions(ledger, decider, tested)) if in_full else [],
     )
+
+
+def without_figures(ledger: Ledger) -> Results:
+    """The folds and the stop rule's ranges, which take no resampling."""
+    return Results(**dict(summarise(ledger)), metrics=None, validation=None, test=None, external={})
 
 
 def write_results(ledger: Ledger) -> Results:

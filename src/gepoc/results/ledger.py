@@ -1,5 +1,6 @@
 """A run's finished folds, and what follows from them. A fold's figures are computed once."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from gepoc.metrics.registry import METRICS
 from gepoc.results.predictions import LabelledPredictions
 from gepoc.stopping.items import FoldItems, pooled_cases
 from gepoc.stopping.rule import Estimate
+from gepoc.store import layout
 from gepoc.store.fold_record import FoldRecord
 from gepoc.store.results import FoldFigures, FoldResult, Range
 from gepoc.store.run import Run
@@ -81,6 +83,11 @@ class Ledger:
         self.run.accept(task)
         self._load_accepted()
 
+    def anticipate(self, task: Task, record: FoldRecord) -> None:
+        """Count the next fold, whose record is on its way to being accepted on disk."""
+        self._append(replace(record, folder=self.run.folder / layout.FOLDS / task.name))
+        self._load_accepted()
+
     @property
     def records(self) -> list[FoldRecord]:
         return [fold.record for fold in self.folds]
@@ -135,7 +142,10 @@ class Ledger:
         for task in self.run.tasks[len(self.folds) :]:
             if not (record := self.run.record(task)):
                 break
-            self.folds.append(FinishedFold(self.run, record, [fold.items for fold in self.folds]))
+            self._append(record)
+
+    def _append(self, record: FoldRecord) -> None:
+        self.folds.append(FinishedFold(self.run, record, [fold.items for fold in self.folds]))
 
 
 def training_priors(run: Run, fold: int | None) -> np.ndarray:

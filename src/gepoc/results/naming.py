@@ -45,9 +45,7 @@ def _general(run: Run, data_sets: dict[str, int]) -> dict[str, Any]:
         "model.freeze": config.model.freeze,
         "data.sample": run.cohort.preprocessing.unit,
         "data.window": "+".join(windows.get(w, "{:g}/{:g}".format(*w)) for w in config.data.window),
-        **flatten(
-            config.model_dump(include=SHOWN)
-        ),
+        **flatten(config.model_dump(include=SHOWN)),
         "cv.seed": config.split_seed,
         "metric": run.stop_rule.metric,
     }

@@ -118,7 +118,8 @@ def _first_stops(ledger: Ledger) -> dict[str, FirstStop]:
 def _timings(ledger: Ledger) -> Timings:
     seconds = [record.training.seconds for record in ledger.records]
     skipped = len(ledger.run.tasks) - len(seconds) if ledger.stopped_early else 0
-    saved = skipped * float(np.mean(seconds)) if skipped else 0.0
+    # The first fold also pays for warming up, which a skipped one would not.
+    saved = skipped * float(np.mean(seconds[1:] or seconds)) if skipped else 0.0
     return Timings(training_seconds=sum(seconds), saved_seconds=saved)
 
 

@@ -10,7 +10,9 @@ import torch
 
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError
+from gepoc.store.fold_record import FoldRecord
 from gepoc.study.candidate import Candidate, Job
+from gepoc.study.clerk import Clerk
 from gepoc.study.fold_runner import FoldRunner
 from gepoc.training.cards import claim_device
 from gepoc.training.device import free_memory, using_gpu
@@ -22,8 +24,8 @@ class Executor(Protocol):
     def capacity(self) -> int:
         """How many jobs run side by side."""
 
-    def complete(self, jobs: Sequence[Job]) -> None:
-        """Return once the first job is complete.
+    def complete(self, jobs: Sequence[Job]) -> FoldRecord | None:
+        """Return once the first job is complete; with its record, if the clerk still has that.
 
         The others may be started meanwhile. Started jobs that are no longer listed are withdrawn.
         """
@@ -35,8 +37,8 @@ class Executor(Protocol):
 class LocalExecutor:
     capacity = 1
 
-    def __init__(self, device: str, listener: Listener) -> None:
-        self._device_name, self._listener = device, listener
+    def __init__(self, device: str, listener: Listener, clerk: Clerk) -> None:
+        self._device_name, self._listener, self._clerk = device, listener, clerk
         self._runners: dict[Candidate, FoldRunner] = {}
         self._most_free = 0
         self._resources = ExitStack()
@@ -45,7 +47,7 @@ class LocalExecutor:
     def _device(self) -> torch.device:
         return self._resources.enter_context(claim_device(self._device_name))
 
-    def complete(self, jobs: Sequence[Job]) -> None:
+    def complete(self, jobs: Sequence[Job]) -> FoldRecord | None:
         candidate = jobs[0].candidate
         self._release(self._runners.keys() - {job.candidate for job in jobs})
         if candidate not in self._runners:
@@ -54,7 +56,7 @@ class LocalExecutor:
             if free < self._most_free / 2 or candidate.run.config.compute.compile:
                 self._release(list(self._runners))
             self._runners[candidate] = FoldRunner(candidate.run, candidate.network, self._device)
-        self._runners[candidate].complete(jobs[0].task, self._listener)
+        return self._runners[candidate].complete(jobs[0].task, self._listener, self._clerk)
 
     def _free_memory(self) -> int:
         return free_memory(self._device) or psutil.virtual_memory().available
@@ -70,9 +72,9 @@ class LocalExecutor:
         self._resources.close()
 
 
-def make_executor(config: Config, listener: Listener) -> Executor:
+def make_executor(config: Config, listener: Listener, clerk: Clerk) -> Executor:
     if config.executor.kind == "local":
-        return LocalExecutor(config.device, listener)
+        return LocalExecutor(config.device, listener, clerk)
     try:
         from gepoc.study.dask_executor import DaskExecutor
     except ModuleNotFoundError as error:

@@ -6,9 +6,11 @@ import time
 import numpy as np
 import torch
 
+from gepoc.config.training import TrainSettings
 from gepoc.data.cohort.cohort import Cohort
 from gepoc.models.network import Network
-from gepoc.models.weight_files import save_weights
+from gepoc.models.tensors import size_in_bytes
+from gepoc.models.weight_files import weights_writer
 from gepoc.store.fold_record import (
     WEIGHTS,
     FoldRecord,
@@ -19,6 +21,7 @@ from gepoc.store.fold_record import (
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
 from gepoc.study.cases import pick_cases
+from gepoc.study.clerk import Clerk
 from gepoc.study.events import with_run_epochs
 from gepoc.training.checkpoints import Checkpoints
 from gepoc.training.device import device_name, prepare_process, versions
@@ -30,6 +33,16 @@ from gepoc.training.trainer import FitPlan, Trainer
 log = logging.getLogger(__name__)
 
 CHECKPOINT = "checkpoint.safetensors"
+SLOW_TO_WRITE = 20_000_000  # bytes
+
+
+def _as_begun(run: Run, device: torch.device) -> TrainSettings:
+    """A run that began in float32 on a CPU goes on in it, whatever this one could do."""
+    settings, first = run.config.train, run.record(run.tasks[0])
+    began_so = first and (first.training.device, first.training.precision) == ("CPU", "float32")
+    if began_so and device.type == "cpu":
+        return settings.model_copy(update={"precision": "float32"})
+    return settings
 
 
 class FoldRunner:
@@ -39,16 +52,23 @@ class FoldRunner:
         self._run = run
         self._served = self._serve(run.cohort, network.move_to(device), device)
         self._trainer = Trainer(
-            network, config.train, config.compute, device, from_features=self._served.from_features
+            network,
+            _as_begun(run, device),
+            config.compute,
+            device,
+            from_features=self._served.from_features,
         )
         self._precision = str(self._trainer.precision).removeprefix("torch.")
         log.info("Training on the %s in %s", device_name(device), self._precision)
 
-    def complete(self, task: Task, listener: Listener) -> None:
+    def complete(
+        self, task: Task, listener: Listener, clerk: Clerk | None = None
+    ) -> FoldRecord | None:
+        """Returns the record if it has left the writing to the clerk."""
         run, trainer = self._run, self._trainer
         # Dask runs a lost worker's tasks again, even those that it had finished.
         if run.is_complete(task):
-            return
+            return None
         folder, roles = run.work_folder(task), run.cohort.split.roles(task.fold)
         seed = (run.config.seed, run.config.cv.folds if task.fold is None else task.fold)
         plan = FitPlan(task.title, seed, task.epochs, roles.training, roles.validation)
@@ -70,7 +90,6 @@ class FoldRunner:
         )
         test, undrawn = Scores(roles.test, *tested), self._score_undrawn(task)
         mistakes = pick_cases(run.cohort, roles.test, tested, self._served, trainer.network)
-        save_weights(folder / WEIGHTS, trainer.weights)
         training = VersionedTraining(
             history=progress.history,
             best_epoch=progress.best_epoch,
@@ -80,7 +99,19 @@ class FoldRunner:
             threads=torch.get_num_threads(),
             versions=versions(),
         )
-        FoldRecord(folder, task.fold, training, test, validation, holdout, mistakes, undrawn).save()
+        record = FoldRecord(
+            folder, task.fold, training, test, validation, holdout, mistakes, undrawn
+        )
+        if clerk:
+            clerk.wait()  # so that only one copy of the weights is ever waiting
+        write_weights = weights_writer(folder / WEIGHTS, trainer.weights)
+        if clerk and size_in_bytes(trainer.weights) > SLOW_TO_WRITE:
+            clerk.later(write_weights)
+            clerk.later(record.save)
+            return record
+        write_weights()
+        record.save()
+        return None
 
     def release(self) -> None:
         """Leave the network as it was given: on the host, with its starting weights."""

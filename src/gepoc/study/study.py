@@ -2,7 +2,8 @@
 
 import shutil
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 
 from gepoc.data.cohort.summary import describe
 from gepoc.errors import Unavailable
@@ -10,6 +11,7 @@ from gepoc.results.summary import run_warnings
 from gepoc.store import layout
 from gepoc.store.study_record import Decision, record_decision
 from gepoc.study.candidate import Candidate
+from gepoc.study.clerk import Clerk
 from gepoc.study.disk import check_room
 from gepoc.study.events import FoldAccepted, Planned, RunEnded, RunFailed, RunStarted
 from gepoc.study.executors import make_executor
@@ -28,9 +30,31 @@ def run_study(
         run = each.run
         listener(RunStarted(run.folder, describe(run.cohort), run_warnings(run), each.results))
 
-    sound, has_room = list(candidates), set()
-    with closing(make_executor(candidates[0].run.config, listener)) as executor:
-        while jobs := _recorded(policy(sound)).jobs:
+    try:
+        with closing(Clerk()) as clerk:
+            sound = _train(candidates, policy, listener, clerk)
+    except BaseException:
+        with suppress(Exception):  # the first error is the one to show
+            clerk.wait()
+            for each in candidates:
+                each.catch_up()
+        raise
+
+    for each in candidates:
+        each.catch_up()
+    for each in sound:
+        if each.results.finished:
+            shutil.rmtree(each.run.folder / layout.WORK, ignore_errors=True)
+        listener(RunEnded(each.run.folder, each.results))
+    return sound
+
+
+def _train(
+    candidates: Sequence[Candidate], policy: Policy, listener: Listener, clerk: Clerk
+) -> list[Candidate]:
+    sound, has_room, decisions = list(candidates), set(), _Decisions(clerk)
+    with closing(make_executor(candidates[0].run.config, listener, clerk)) as executor:
+        while jobs := decisions.recorded(policy(sound)).jobs:
             candidate, task = jobs[0].candidate, jobs[0].task
             is_fold = task.fold is not None
             if (candidate, is_fold) not in has_room:  # once for the folds, and once for a refit
@@ -39,21 +63,16 @@ def run_study(
             fits = [(job.candidate.run.folder, job.task) for job in jobs]
             listener(Planned(fits, executor.capacity))
             try:
-                executor.complete(jobs)
+                unwritten = executor.complete(jobs)
             except Exception as error:  # whatever a model may raise
                 if len(sound) == 1 or not is_own_fault(error):
                     raise
                 sound.remove(candidate)
                 listener(RunFailed(candidate.run.folder, str(error) or type(error).__name__))
                 continue
-            candidate.accept(task)
+            candidate.accept(task, unwritten, clerk)
             if is_fold:
                 listener(FoldAccepted(candidate.run.folder, candidate.results))
-
-    for each in sound:
-        if each.results.finished:
-            shutil.rmtree(each.run.folder / layout.WORK, ignore_errors=True)
-        listener(RunEnded(each.run.folder, each.results))
     return sound
 
 
@@ -62,11 +81,15 @@ def is_own_fault(error: Exception) -> bool:
     return not isinstance(error, OSError | MemoryError | Unavailable)
 
 
-def _recorded(plan: Plan) -> Plan:
-    for candidate, reason in plan.reasons.items():
-        upcoming = next((job.task.name for job in plan.jobs if job.candidate is candidate), None)
-        finished = len(candidate.ledger.folds)
-        record_decision(
-            candidate.run.folder, Decision(finished_folds=finished, next=upcoming, reason=reason)
-        )
-    return plan
+class _Decisions:
+    def __init__(self, clerk: Clerk) -> None:
+        self._clerk, self._latest = clerk, dict[Candidate, Decision]()
+
+    def recorded(self, plan: Plan) -> Plan:
+        for each, reason in plan.reasons.items():
+            upcoming = next((job.task.name for job in plan.jobs if job.candidate is each), None)
+            decision = Decision(finished_folds=len(each.ledger.folds), next=upcoming, reason=reason)
+            if self._latest.get(each) != decision:
+                self._latest[each] = decision
+                self._clerk.soon(partial(record_decision, each.run.folder, decision))
+        return plan
