@@ -157,6 +157,16 @@ def test_a_damaged_mask_does_not_make_its_scan_negative(root):
         marked(root, "data.unmasked=negative", masks="../masks")
 
 
+def test_a_mask_that_is_not_understood_does_not_make_its_scan_negative(root):
+    for name in ("a1", "a2", "a3"):
+        write_volume(root / f"{name}.nii")
+    write_volume(root.parent / "masks/a1.nii", blob([2]))
+    write_volume(root.parent / "masks/a2.nii", blob([2]).astype("i2") - 1)
+    (root.parent / "masks/a3.mha").write_text("ObjectType = Image")
+    with pytest.raises(GepocError, match=r"narrower pattern:\n +masks/a2.nii\n +masks/a3.mha"):
+        marked(root, "data.unmasked=negative", masks="../masks")
+
+
 def test_segments_are_chosen_by_value(root):
     write_volume(root / "a1.nii"), write_volume(root / "a2.nii")
     write_volume(root / "a1_seg.nii", (blob([1, 2]) + blob([2, 3], 2)).astype("f4"))

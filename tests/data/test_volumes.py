@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import os
+import tracemalloc
 from collections import Counter
 
 import nibabel
@@ -182,6 +183,19 @@ def test_each_volume_is_decompressed_once(tmp_path, monkeypatch, suffix, others)
         for each in filter(None, (cohort, cohort.undrawn)):
             load_inputs(each, tmp_path / "cache")
     assert [round(amount / hu.nbytes, 0) for amount in amounts.values()] == [1] * 6
+
+
+def test_memory_does_not_grow_with_the_volumes(tmp_path):
+    peaks, shape = [], (4, 384, 384)
+    for count in (6, 6, 24):  # the first pays for the imports
+        root = tmp_path / f"{len(peaks)}/data"
+        for number in range(count):
+            write_volume(root / f"{number % 2}/case{number}.nii", body(number, shape))
+        tracemalloc.start()
+        build(root)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < body(0, shape).nbytes
 
 
 @pytest.mark.parametrize(

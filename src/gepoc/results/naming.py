@@ -37,7 +37,8 @@ def run_names(runs: Sequence[Run], ignoring: Collection[str] = ()) -> list[str]:
 def _general(run: Run, data_sets: dict[str, int]) -> dict[str, Any]:
     config = run.config
     # Numbered, because the data's own settings hold paths.
-    source = config.data.model_dump_json(include={"root", "labels", "rename", "positive", "plane"})
+    labelling = {"labels", "masks", "segments", "mask_area", "unmasked", "rename", "positive"}
+    source = config.data.model_dump_json(include={"root", "plane", *labelling})
     windows = {window: name for name, window in reversed(WINDOW_PRESETS.items())}
     return {
         "data set": data_sets.setdefault(source, len(data_sets) + 1),

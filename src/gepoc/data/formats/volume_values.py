@@ -21,15 +21,18 @@ NORMALISED, FAT, BONE = 20, -30, 300
 def holds_labels(voxels: Voxels, path: Path) -> bool:
     """By the first plane that shows anything, which for a scan is the very first."""
     is_small = voxels.nbytes > MASK_COMPRESSION * voxels.path.stat().st_size
+    is_named = bool(MASK_NAME.search(path.name))
     # With two of these signs, an empty first plane is enough.
-    is_likely = is_small + (voxels.dtype.itemsize == 1) + bool(MASK_NAME.search(path.name)) >= 2
+    is_likely = is_small + (voxels.dtype.itemsize == 1) + is_named >= 2
     is_empty = True
     for stored in voxels.planes():
         plane = np.nan_to_num(voxels.scaled(stored)).round(2)
         if plane.min() < 0:
             return False
         if plane.min() < plane.max():
-            return _is_drawn(plane)
+            # Probabilities look like a normalised scan, but for their name.
+            is_soft = plane.min() == 0 and plane.max() <= FEW_LABELS
+            return _is_drawn(plane) or (is_named and bool(is_soft))
         is_empty &= not plane.any()
         if is_empty and is_likely:
             return True

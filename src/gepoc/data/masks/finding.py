@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gepoc.data.checks import Checks
 from gepoc.data.files import Files, index_files
-from gepoc.data.formats.reader import AN_ARCHIVE, Header
+from gepoc.data.formats.reader import AN_ARCHIVE, UNREAD_VOLUME, Header
 from gepoc.errors import GepocError
 from gepoc.io.process_pool import ProcessPool
 
@@ -37,6 +37,21 @@ def find_masks(given: str, files: Files, processes: ProcessPool, checks: Checks)
             for path, h in named.items()
             if h.problem and h.problem != AN_ARCHIVE
         }
+    )
+    # In the root, a mask that was taken for a scan fails the checks of its values.
+    checks.problem(
+        "data.masks names these volumes, but they hold no labels or are in a format that is not "
+        "read. Convert them to NIfTI masks, or give a narrower pattern:",
+        (
+            prefix + path
+            for path, header in named.items()
+            if header.reason == UNREAD_VOLUME
+            or (
+                header.is_volume
+                and header.units
+                and not (index.root / path).is_relative_to(files.root)
+            )
+        ),
     )
     masks = [
         MaskFile(index.root / path, prefix + path, header, index.stamps[path])
