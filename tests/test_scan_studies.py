@@ -6,10 +6,17 @@ import nibabel
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+import torchvision
 
 import gepoc as api
+from gepoc.config.compose import load
 from gepoc.data.cache import load_inputs
+from gepoc.data.preprocessing import Preprocessing
+from gepoc.models.backbones import timm_features
+from gepoc.models.building import build_network
 from gepoc.models.scans import Bags
+from gepoc.models.weights import load_starting_weights
 from gepoc.store.run import Run
 from tests.data.scans import ct, save
 from tests.support import failure, gepoc, outcome, results, table, tiny
@@ -145,6 +152,23 @@ def test_fine_tuning_learns_and_never_holds_a_whole_scan(tmp_path, monkeypatch):
     assert max(largest) == 16
     assert results(tmp_path / "first")["metrics"]["auc"]["value"] > 0.95
     assert outcome(tmp_path / "first") == outcome(tmp_path / "again")
+
+
+@pytest.mark.parametrize("name", ["timm", "torchvision"])
+def test_a_librarys_network_is_a_pretrained_frozen_encoder(name, tmp_path):
+    """Both name ResNet's layers alike."""
+    torch.save(torchvision.models.resnet18().state_dict(), tmp_path / "w.pth")
+    model = "model=timm" if name == "timm" else "model._target_=torchvision.models.resnet18"
+    config = load([model, "data.sample=scan", "data.size=32", f"model.weights={tmp_path}/w.pth"])
+    network = build_network(config.model, 2, 0, Preprocessing.of(config.data))
+    assert load_starting_weights(network, network.settings).random == ["scan_head"]
+    assert network.run_frozen(torch.rand(3, 1, 32, 32)).shape == (3, 512)
+    assert all(key.startswith("scan_head") for key in network.state(frozen=False))
+
+
+def test_timms_download_is_asked_for_without_the_pool():
+    features = timm_features(load(["model=timm", "data.sample=scan"]).model, pretrained=False)
+    assert "conv1.weight" in features
 
 
 def test_scans_are_raced(scans, tmp_path):

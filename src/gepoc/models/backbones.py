@@ -62,7 +62,7 @@ def timm_features(model: ModelSettings, **source: Any) -> dict[str, Tensor]:
     """Its tensors without a last layer, which timm would replace with an unseeded one."""
     import timm
 
-    options = model.options
+    options = model.model_copy(update={"pool": None}).options
     return timm.create_model(options.pop("name"), num_classes=0, **options | source).state_dict()
 
 
