@@ -292,12 +292,13 @@ def test_two_scans_on_one_grid_are_told_apart_or_refused(root):
     assert marked(root, "data.unmasked=negative") == [[], [], [2]]
 
 
-def test_the_mask_of_an_absent_patient_goes_to_nobody_else(root):
+@pytest.mark.parametrize("name", ["p{}/arterial.nii", "liver_000{}.nii"])
+def test_the_mask_of_an_absent_patient_goes_to_nobody_else(root, name):
     for number in (1, 2):
         affine = placed(corner=(0, 0, 100 * number))
-        write_volume(root / f"images/p{number}/arterial.nii", None, affine)
-        write_volume(root / f"masks/p{number}/arterial.nii", blob([number]), affine)
-    write_volume(root / "masks/p3/arterial.nii", blob([5]), affine)
+        write_volume(root / "images" / name.format(number), None, affine)
+        write_volume(root / "masks" / name.format(number), blob([number]), affine)
+    write_volume(root / "masks" / name.format(3), blob([5]), affine)
     assert marked(root) == [[1], [2]]
 
 

@@ -19,7 +19,7 @@ AN_ARCHIVE = "an archive, which may hold patients; unpack it, and move it away"
 MASK = "mask"
 NO_PLACE = "it does not say where it lies in space"
 # Raise it whenever a file's header would be read in another way: headers are cached.
-HEADER_VERSION = 7
+HEADER_VERSION = 8
 
 
 class Units(StrEnum):

@@ -83,7 +83,7 @@ class Owners:
                 found = self._by_name.get(name, set()) & self._under[home]
                 # Everybody may have an `arterial`; then the rest of the path must agree too.
                 if not self._are_one_persons(found):
-                    found = {scan for scan in found if self._likeness(scan, path)[1]}
+                    found = {s for s in found if name in whole and self._likeness(s, path)[1]}
                 if found:
                     return found
         return set()
