@@ -28,14 +28,14 @@ class StoredRun:
 
     folder: Path
     results: Results  # results.json
-    predictions: pd.DataFrame  # predictions.csv; empty until a fold has finished
+    predictions: pd.DataFrame  # predictions.csv; empty while `results.metrics` is None
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         if not (folder / layout.MANIFEST).exists():
             raise GepocError(f"{folder} is not a run folder. `gepoc status DIR` lists the runs")
         results = Results.read(folder / layout.RESULTS)
-        if not results.folds:
+        if not results.metrics:  # before the first fold, or between quick ones
             return cls(folder.absolute(), results, pd.DataFrame())
         predictions = _read_predictions(folder / layout.PREDICTIONS)
         # A running job writes the table first.

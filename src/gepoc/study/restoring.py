@@ -2,7 +2,6 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,15 +11,15 @@ from gepoc.errors import GepocError
 from gepoc.models.network import Network
 from gepoc.models.weights import fingerprints, load_starting_weights
 from gepoc.store import layout
-from gepoc.store.fold_record import PRUNED, WEIGHTS, FoldRecord, is_pruned
+from gepoc.store.fold_record import PRUNED, WEIGHTS, FoldRecord
 from gepoc.store.pruning import pruned_fits
 from gepoc.store.rescoring import untrained_network
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
-from gepoc.study.candidate import Candidate, Job
-from gepoc.study.policy import Plan
+from gepoc.study.events import Planned
+from gepoc.study.fold_runner import FoldRunner
 from gepoc.study.repair import repair, save_frozen_layers
-from gepoc.study.study import run_study
+from gepoc.training.cards import claim_device
 from gepoc.training.events import Listener
 
 AFRESH = "For a model, run its train command with another output_dir"
@@ -44,16 +43,13 @@ def _train_again(run: Run, records: list[FoldRecord], listener: Listener) -> Non
     scratch = run.folder / layout.WORK / layout.RESTORING
     scratch.mkdir(parents=True, exist_ok=True)
     repair(again := _as_trained(replace(run, folder=scratch), records[0]))
-    pruned = {_task(run, record): record for record in records}
-
-    def policy(candidates: Sequence[Candidate]) -> Plan:
-        for task, stored in pruned.items():
-            if is_pruned(stored.folder) and (record := again.record(task)):
-                _take_weights(record, stored, scratch)
-        missing = [task for task, stored in pruned.items() if is_pruned(stored.folder)]
-        return Plan([Job(candidates[0], task) for task in missing], {})
-
-    run_study([Candidate(again, network)], policy, listener)
+    tasks = [_task(run, record) for record in records]
+    with claim_device(again.config.device) as device:
+        runner = FoldRunner(again, network, device)
+        for done, (task, stored) in enumerate(zip(tasks, records, strict=True)):
+            listener(Planned([(scratch, each) for each in tasks[done:]], 1))
+            runner.complete(task, listener)
+            _take_weights(FoldRecord.load(again.work_folder(task)), stored, scratch)
     shutil.rmtree(scratch)
 
 
@@ -75,7 +71,6 @@ def _as_trained(run: Run, record: FoldRecord) -> Run:
         "device": "cpu" if training.device == "CPU" else "cuda",
         "compute": config.compute.model_copy(update={"threads": training.threads}),
         "train": config.train.model_copy(update={"precision": training.precision}),
-        "executor": config.executor.model_copy(update={"kind": "local"}),
     }
     return replace(run, config=config.model_copy(update=update))
 
@@ -100,4 +95,4 @@ def _take_weights(record: FoldRecord, stored: FoldRecord, scratch: Path) -> None
         )
     (record.folder / WEIGHTS).rename(stored.folder / WEIGHTS)
     (stored.folder / PRUNED).unlink()
-    (record.folder / PRUNED).touch()
+    shutil.rmtree(record.folder)
