@@ -49,7 +49,10 @@ def study_folder(composed: DictConfig, kind: str) -> Path:
 
 
 def default_folder(composed: DictConfig, kind: str) -> Path:
-    return RUNS / f"{kind}-{digest(sorted(composed.hydra.overrides.task))[:8]}"
+    # Without the quotes that keep a number as text, which earlier releases did not add.
+    number = re.compile(r"'([\d.]+|true|false)'", re.IGNORECASE)
+    overrides = [number.sub(r"\1", override) for override in composed.hydra.overrides.task]
+    return RUNS / f"{kind}-{digest(sorted(overrides))[:8]}"
 
 
 def refuse_a_single_run(folder: Path) -> None:
