@@ -9,7 +9,7 @@ from scipy import stats
 from benchmarks import racing as benchmark
 from gepoc import GepocError, survivors
 from gepoc.metrics.metric import Cases
-from gepoc.metrics.paired import Scoring, against_best, difference
+from gepoc.metrics.paired import Scoring, against_best, difference, optimism
 from gepoc.metrics.registry import METRICS
 from gepoc.stopping.items import pooled_cases
 from gepoc.stopping.racing import fold_scores
@@ -128,3 +128,14 @@ def test_the_published_races(real_data):
     ]
     within, fits = np.transpose(means)
     assert within.min() >= 0.97 and fits.mean() <= 0.34
+
+
+def test_a_winner_by_one_case_is_not_picked_on_resamples_that_lack_it():
+    labels = np.arange(20) % 2
+    right = np.eye(2)[labels]
+    once_wrong = np.vstack([right[:-1], 1 - right[-1]])
+    stage = [
+        Scoring.of(METRICS["accuracy"], [Cases(labels, p, np.arange(20))])
+        for p in (right, once_wrong)
+    ]
+    assert optimism([stage], 20, 0) == pytest.approx(0.5 / 20, rel=0.2)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from gepoc.metrics.auc import AUC
+from gepoc.metrics.figures import Figure
 from gepoc.metrics.metric import Cases
 from gepoc.metrics.registry import METRICS
 from gepoc.results.decider import Decider
@@ -20,21 +21,26 @@ from gepoc.store.study_record import Chosen
 
 # A patient dominates with this share of the slices, if that is also several times the usual.
 DOMINANT_SHARE, TIMES_THE_USUAL = 0.25, 4
+# Two patients who are alike by luck each help to predict the other, so the luck counts twice.
+# An interval for fixed networks counts it once.
+NULL_SPREAD = 1.4
 
 
 def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[str]:
     metric = METRICS[ledger.run.stop_rule.metric]
     unit = ledger.run.cohort.preprocessing.unit
     levels = figures.levels(unit)
-    if weak := [
-        level
-        for level, own in levels.items()
-        if (lower := own[metric.name].lower) is not None and lower <= own.chance(metric)
-    ]:
-        yield (
-            f"By {' and by '.join(weak)}, the model is not shown to beat chance: the 95% interval "
-            f"of its {metric.noun} reaches that level."
-        )
+    ranges = {level: (own[metric.name], own.chance(metric)) for level, own in levels.items()}
+    reaching = [level for level, each in ranges.items() if _reaches(*each, 1)]
+    near = [level for level, each in ranges.items() if _reaches(*each, NULL_SPREAD)]
+    if near:
+        reason = f"the 95% interval of its {metric.noun} reaches that level"
+        if near != reaching:
+            reason = (
+                f"on shuffled labels a cross-validated {metric.noun} varies about {NULL_SPREAD} "
+                "times as much as its interval suggests, and that reaches the level of chance"
+            )
+        yield f"By {' and by '.join(near)}, the model is not shown to beat chance: {reason}."
 
     with suppress(FileNotFoundError, Unreadable):
         chosen = Chosen.read(ledger.run.folder / layout.CHOSEN)
@@ -74,6 +80,12 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
             "data.pairs drew the classes in equal numbers. Probabilities and precision by slice "
             "hold for such a sample, not for whole scans."
         )
+
+
+def _reaches(figure: Figure, chance: float, spread: float) -> bool:
+    if figure.value is None or figure.lower is None:
+        return False
+    return figure.lower - (spread - 1) * (figure.value - figure.lower) <= chance
 
 
 def _slice_count(samples: LabelledPredictions, background: int | None, unit: str) -> Iterator[str]:
