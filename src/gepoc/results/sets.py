@@ -9,7 +9,7 @@ from gepoc.data.cohort.cohort import Cohort
 from gepoc.metrics.brier import BRIER
 from gepoc.metrics.calibration import calibration
 from gepoc.metrics.figures import Calibration, Figure, Figures
-from gepoc.results.decider import Decider, Withheld
+from gepoc.results.deciding import Deciding, Withheld
 from gepoc.results.predictions import LabelledPredictions
 from gepoc.results.subgroups import subgroups
 from gepoc.store.results import ClassFigures, PatientFigures, SetFigures
@@ -17,7 +17,7 @@ from gepoc.store.run import Run
 
 
 def set_figures(
-    decider: Decider,
+    decider: Deciding,
     cohort: Cohort,
     predictions: Sequence[LabelledPredictions],
     seed: int,
@@ -37,14 +37,14 @@ def set_figures(
     )
 
 
-def _patient_figures(decider: Decider, patients: LabelledPredictions, seed: int) -> PatientFigures:
+def _patient_figures(decider: Deciding, patients: LabelledPredictions, seed: int) -> PatientFigures:
     def measured(predictions: LabelledPredictions) -> dict[str, Any]:
         figures = dict(predictions.figures(seed))
-        if decider.rule.patient_score == "max":
+        if decider.basis.patient_score == "max":
             figures[BRIER.name] = Figure(reason="not a probability")
         return figures
 
-    classes, background = np.arange(len(decider.rule.priors)), decider.rule.background
+    classes, background = np.arange(len(decider.basis.priors)), decider.basis.background
     any_finding = None
     if len(classes) > 2 and background is not None:
         any_finding = Figures(**measured(patients.against_rest(np.delete(classes, background))))
