@@ -82,5 +82,8 @@ def test_pictures_are_shown_only_when_asked_for(phantoms, tmp_path):
     command = ["train", *tiny(tmp_path / "png", tmp_path / "run"), "data.labels=labels.csv"]
     gepoc(*command)
     assert "image/png" not in (tmp_path / "run" / "report.html").read_text()
-    gepoc(*command, "report.images=all")
-    assert "image/png" in (tmp_path / "run" / "report.html").read_text()
+    gepoc(*command, "report.images=all")  # too late: the folds kept no pixels
+    assert "image/png" not in (tmp_path / "run" / "report.html").read_text()
+    assert "kept no pixels" in (tmp_path / "run" / "train.log").read_text()
+    gepoc(*command, "report.images=all", f"output_dir={tmp_path / 'all'}")
+    assert "image/png" in (tmp_path / "all" / "report.html").read_text()

@@ -1,6 +1,7 @@
 """The gallery of a run's most confident cases. Cases are numbered; the key stays in the run."""
 
 import io
+import logging
 from dataclasses import dataclass
 
 import matplotlib
@@ -12,9 +13,12 @@ from gepoc.io.tables import write_csv
 from gepoc.metrics.evidence import by_scan, explained_classes, key_places
 from gepoc.report.page import data_uri
 from gepoc.results.ledger import FinishedFold
+from gepoc.results.showable import showable
 from gepoc.store import layout
 from gepoc.store.fold_record import MISTAKES_KEPT
 from gepoc.store.run import Run
+
+log = logging.getLogger(__name__)
 
 HEAT_OPACITY = 0.55
 
@@ -36,15 +40,18 @@ class ScanCase(Case):
 
 
 def gallery(run: Run, folds: list[FinishedFold]) -> list[Case]:
-    # Pictures exported from a viewer often carry a name in a corner, and never declare it.
-    is_picture = run.cohort.samples.any_slice(~run.cohort.slices.is_ct)
-    images, of_scans = run.config.report.images, run.cohort.preprocessing.by_scan
-    may_show = (images == "all") | ((images == "dicom") & ~is_picture)
+    may_show, of_scans = showable(run), run.cohort.preprocessing.by_scan
+    picked = [(fold, row) for fold in folds for row in dict.fromkeys(fold.record.mistakes.rows)]
+    if any(may_show[row] and not _images_of(fold, row).size for fold, row in picked):
+        log.warning(
+            "Folds that were trained under a stricter report.images kept no pixels to show. "
+            "For those, train with another output_dir"
+        )
     kept = [
         (fold, np.flatnonzero(fold.tested.rows == row)[0])
-        for fold in folds
-        for row in dict.fromkeys(fold.record.mistakes.rows)
-        if of_scans or may_show[row]  # a scan has its evidence to show
+        for fold, row in picked
+        # A scan has its evidence to show.
+        if of_scans or (may_show[row] and _images_of(fold, row).size)
     ]
     kept.sort(key=lambda case: -case[0].record.test.probabilities[case[1]].max())
     right, wrong = (
@@ -75,10 +82,16 @@ def gallery(run: Run, folds: list[FinishedFold]) -> list[Case]:
     return cases
 
 
+def _images_of(fold: FinishedFold, row: int) -> np.ndarray:
+    """Their places among those that the fold kept."""
+    kept = fold.record.mistakes
+    return np.flatnonzero(kept.rows[: len(kept.images)] == row)
+
+
 def _pictures(run: Run, fold: FinishedFold, row: int, case: int) -> list[str]:
     """The slices, and then the same under their maps."""
     kept = fold.record.mistakes
-    own = kept.rows == row
+    own = _images_of(fold, row)
     channel = 1 if run.cohort.preprocessing.context else 0
     plain = [Image.fromarray(image[channel]) for image in kept.images[own]]
     maps = list(map(_overlay, plain, kept.heat[own])) if kept.heat.size else []

@@ -3,19 +3,24 @@ neither the data nor the weights."""
 
 import numpy as np
 
-from gepoc.data.cohort.cohort import Cohort
 from gepoc.metrics.evidence import KEY_SLICES, by_scan, explained_classes, key_places
 from gepoc.metrics.metric import predicted_classes
 from gepoc.models.network import Network
 from gepoc.models.saliency import grad_cam
+from gepoc.results.showable import showable
 from gepoc.store.fold_record import MISTAKES_KEPT, Mistakes
+from gepoc.store.run import Run
 from gepoc.training.serving import Scored, Served
 
 
 def pick_cases(
-    cohort: Cohort, rows: np.ndarray, scored: Scored, served: Served, network: Network
+    run: Run, rows: np.ndarray, scored: Scored, served: Served, network: Network
 ) -> Mistakes:
-    """The most confident errors. Of scans, also the most confident findings that are right."""
+    """The most confident errors. Of scans, also the most confident findings that are right.
+
+    Those whose pixels may be shown come first, and only they have images and maps.
+    """
+    cohort = run.cohort
     called, explained = predicted_classes(scored.probabilities), explained_classes(scored[0])
     is_wrong, may_be_shown = called != cohort.labels[rows], ~cohort.is_burned_in[rows]
 
@@ -34,6 +39,9 @@ def pick_cases(
         places, numbers = places.repeat(KEY_SLICES), np.array(keys, int).ravel()
         classes = explained[places]
 
+    keeps_pixels = showable(run)[rows[places]]
+    places = np.concatenate([places[keeps_pixels], places[~keeps_pixels]])
+    numbers, classes = numbers[keeps_pixels], classes[keeps_pixels]
     heat = [
         grad_cam(
             network, served.on_device(numbers[n : n + MISTAKES_KEPT]), classes[n:][:MISTAKES_KEPT]

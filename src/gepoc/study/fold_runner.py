@@ -89,7 +89,7 @@ class FoldRunner:
             for rows in (roles.validation, roles.holdout)
         )
         test, undrawn = Scores(roles.test, *tested), self._score_undrawn(task)
-        mistakes = pick_cases(run.cohort, roles.test, tested, self._served, trainer.network)
+        mistakes = pick_cases(run, roles.test, tested, self._served, trainer.network)
         training = VersionedTraining(
             history=progress.history,
             best_epoch=progress.best_epoch,
