@@ -116,11 +116,11 @@ def show_end(results: Results) -> None:
 
 def performance(results: Results) -> str:
     """Tables by slice, by patient and by subgroup."""
-    parts = [_metrics_table(results.sample, wording.evaluation_sets(results))]
+    parts = [metrics_table(results.sample, wording.evaluation_sets(results))]
     if results.metrics and results.metrics.calibration:
         parts[0] += f"\n{wording.calibration(results.metrics.calibration)}"
     if patients := wording.patient_sets(results):
-        parts.insert(0 if results.labels_cover_scans else 1, _metrics_table("patient", patients))
+        parts.insert(0 if results.labels_cover_scans else 1, metrics_table("patient", patients))
     if notes := [*wording.withheld(results), *wording.thresholds(results)]:
         parts.append("\n".join(notes))
     shown = [METRICS[name] for name in dict.fromkeys([results.metric, AUC.name])]
@@ -137,7 +137,7 @@ def performance(results: Results) -> str:
     return "\n\n".join(parts)
 
 
-def _metrics_table(unit: str, sets: Mapping[str, Figures]) -> str:
+def metrics_table(unit: str, sets: Mapping[str, Figures]) -> str:
     rows = [
         [metric.title, *(with_interval(metric, each[name]) for each in sets.values())]
         for name, metric in METRICS.items()
