@@ -148,3 +148,15 @@ def test_converted_pictures_keep_their_parts(root, tmp_path, capsys):
     shutil.rmtree(root)
     after = listed(build(png, *printed)).merge(table(key), on="path")
     assert after["part_x"].tolist() == [before[int(name[1:])] for name in after["source_patient"]]
+
+
+def test_a_part_that_sounds_held_out_is_not_trained_on(root):
+    (root / "t.csv").write_text((root / "t.csv").read_text().replace("Test", "external_test"))
+    with pytest.raises(GepocError, match="external_test would be trained on"):
+        parts(root, "cv.part_column=fold")
+
+
+def test_a_race_on_sites_drops_nobody_before_the_last(root, tmp_path):
+    own = ["data.labels=t.csv", "cv.group_by=site", "stopping=auto", "race.margin=0.9"]
+    gepoc("race", *tiny(root, tmp_path / "race"), *own, "train.epochs=1,2")
+    assert table(tmp_path / "race/sweep.csv")["folds_done"].tolist() == [4, 4]

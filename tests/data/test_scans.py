@@ -7,8 +7,10 @@ import pytest
 from PIL import Image
 
 from gepoc.data.cache import load_inputs
+from gepoc.data.cohort.assembly import build_external
+from gepoc.data.preprocessing import Preprocessing
 from gepoc.errors import GepocError
-from tests.data.scans import build, noise, write_ct
+from tests.data.scans import build, configure, noise, write_ct
 
 SCAN = "data.sample=scan"
 
@@ -154,3 +156,31 @@ def test_context_within_a_scan_and_its_refusal_of_three_windows(root):
     assert first.tolist() == [[0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 3]]
     with pytest.raises(GepocError, match="give one window"):
         build(root, "data.context=1", "data.window=[brain,bone,lung]")
+
+
+@pytest.mark.parametrize("mode", [SCAN, "data.context=1"])
+def test_a_scans_pictures_may_not_be_sorted_into_class_folders(root, mode):
+    """Its pieces would be short, and lack neighbours, just where the finding is."""
+    label = {(n, s): "yes" if n % 2 and s == 2 else "no" for n in range(6) for s in range(4)}
+    write_pictures(root, [f"{name}/p{n}/{s}.png" for (n, s), name in label.items()])
+    with pytest.raises(GepocError, match=r"(?s)sorted by class.*no/p1, yes/p1"):
+        build(root, mode, "data.patient_folder=2")
+    assert not build(root, "data.patient_folder=2").labels_whole_scans
+
+
+def test_an_external_sets_class_folders_are_no_scans(root):
+    write_pictures(root, [f"{name}/{n}.png" for name in ("no", "yes") for n in range(3)])
+    data, inputs = configure(root).data, Preprocessing.of(configure(root, "data.context=1").data)
+    with pytest.raises(GepocError, match="nothing says which of them make up a scan"):
+        build_external(data, ("no", "yes"), inputs, 0, root.parent / "cache")
+
+
+def test_scans_that_are_cropped_to_their_finding_are_warned_of(root):
+    cohort = build(write_study(root, [8, 2] * 4), "data.context=1")
+    assert "goes with lacking a neighbour" in " ".join(cohort.remarks.warnings)
+
+
+def test_a_follow_up_with_another_label_leaves_the_labels_those_of_whole_scans(root):
+    write_series(write_study(root) / "yes" / "p0-later", "p0", series="1.2.3")
+    cohort = build(root)
+    assert (cohort.is_focal, cohort.labels_whole_scans) == (True, True)

@@ -139,3 +139,13 @@ def test_a_winner_by_one_case_is_not_picked_on_resamples_that_lack_it():
         for p in (right, once_wrong)
     ]
     assert optimism([stage], 20, 0) == pytest.approx(0.5 / 20, rel=0.2)
+
+
+def test_a_perfect_model_differs_from_one_that_always_says_no():
+    labels, metric = np.arange(40) % 2, METRICS["balanced_accuracy"]
+    perfect, collapsed = (
+        Scoring.of(metric, [Cases(labels, np.eye(2)[called], np.arange(40))])
+        for called in (labels, 0 * labels)
+    )
+    assert difference(collapsed, perfect).p < 1e-5
+    assert difference(perfect, perfect).p == 1

@@ -54,8 +54,9 @@ def difference(first: Scoring, second: Scoring) -> Difference:
     training = np.array([values.var(ddof=1) / len(values) for values in repeats])
     sampling = _variance(first.cases, first.influence - second.influence)
     variance = sampling + training.sum()
-    if variance < 1e-20:  # the same predictions, or a gap that no patient has a part in
-        return Difference(value, value, value, 1.0)
+    if variance < 1e-20:  # the same predictions, or the same gap in all patients: a sign test
+        fewest = first.cases.effective_patients[first.cases.class_sizes > 0].min()
+        return Difference(value, value, value, 0.5 ** max(fewest - 1, 0) if value else 1.0)
     unsure = sampling**2 / _freedom(first)
     unsure += (training**2 / [len(values) - 1 for values in repeats]).sum()
     freedom, error = variance**2 / unsure if unsure else np.inf, np.sqrt(variance)

@@ -24,6 +24,7 @@ DOMINANT_SHARE, TIMES_THE_USUAL = 0.25, 4
 # Two patients who are alike by luck each help to predict the other, so the luck counts twice.
 # An interval for fixed networks counts it once.
 NULL_SPREAD = 1.4
+LARGE_AUC_GAP = 0.01
 
 
 def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[str]:
@@ -60,6 +61,7 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
             f"More than train.epochs={epochs} may do better."
         )
 
+    yield from _unequal_priors(ledger)
     sizes = np.unique(ledger.tested().person, return_counts=True)[1]
     if sizes.max() > max(DOMINANT_SHARE * sizes.sum(), TIMES_THE_USUAL * np.median(sizes)):
         yield (
@@ -79,6 +81,22 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
         yield (
             "data.pairs drew the classes in equal numbers. Probabilities and precision by slice "
             "hold for such a sample, not for whole scans."
+        )
+
+
+def _unequal_priors(ledger: Ledger) -> Iterator[str]:
+    """A site with many findings is tested by a network that has seen few, and is corrected down."""
+    tested = ledger.tested()
+    own = np.concatenate([record.test.probabilities for record in ledger.records])
+    corrected, plain = (
+        AUC.value(Cases(tested.labels, each, np.arange(len(own))))
+        for each in (tested.probabilities, own)
+    )
+    if plain - corrected > LARGE_AUC_GAP:
+        yield (
+            "The parts differ in prevalence, and each fold's probabilities fit that of the others. "
+            f"That lowers the pooled AUC, which is {plain:.3f} by the networks' own outputs. Give "
+            "each fold's figures too."
         )
 
 

@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import pandas as pd
+
+from gepoc.data.cohort.own_split import has_own_parts
 from gepoc.metrics.paired import Scoring, difference
 from gepoc.results.comparison import Rank, Ranking, ranking, scoring, shared_metric
 from gepoc.results.ledger import Ledger
 from gepoc.results.naming import run_names
 from gepoc.stopping.racing import standings
+from gepoc.stopping.registry import NO_STOP
+from gepoc.store.run import Run
 
 
 class Standing(NamedTuple):
@@ -19,6 +24,15 @@ class Standing(NamedTuple):
     state: str
 
 
+def _first_drop(run: Run) -> int:
+    """After how many folds: once every class has been tested. Sites do not foretell one another."""
+    cohort, cv = run.cohort, run.config.cv
+    if has_own_parts(cv, cohort.samples) and run.stop_rule.method == NO_STOP:
+        return cv.folds
+    turn = pd.Index(cohort.split.fold_order).get_indexer(cohort.split.parts)
+    return int(pd.Series(turn).mask(turn < 0).groupby(cohort.labels).min().max()) + 1
+
+
 class Race:
     """As it stood when this was made."""
 
@@ -27,7 +41,7 @@ class Race:
         runs = [each.run for each in ledgers]
         self.metric, self.folds = shared_metric(runs), len(runs[0].tasks)
         items = [[fold.items for fold in each.folds] for each in ledgers]
-        self.standings = standings(items, self.metric, self.folds, margin)
+        self.standings = standings(items, self.metric, self.folds, margin, _first_drop(runs[0]))
 
     @cached_property
     def names(self) -> list[str]:

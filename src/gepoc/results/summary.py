@@ -61,7 +61,8 @@ def summarise(ledger: Ledger) -> Summary:
 def labels_cover_scans(run: Run) -> bool:
     """Whether slices took the labels of whole scans, without anyone having chosen that."""
     cohort, samples = run.cohort, run.cohort.samples
-    if run.config.data.sample or run.is_synthetic or cohort.is_focal or not samples.patient_count:
+    is_chosen = run.config.data.sample or run.is_synthetic
+    if is_chosen or not cohort.labels_whole_scans or not samples.patient_count:
         return False
     scans = set(zip(cohort.slices.scan[samples.key_slice], samples.person.tolist(), strict=True))
     return len(samples) + cohort.remarks.left_out.get(NOT_DRAWN, 0) >= 2 * len(scans)

@@ -133,7 +133,9 @@ class Standings:
         return sum(map(len, self.scores))
 
 
-def standings(runs: Sequence[Folds], metric: Metric, folds: int, margin: float) -> Standings:
+def standings(
+    runs: Sequence[Folds], metric: Metric, folds: int, margin: float, first_drop: int = 1
+) -> Standings:
     """Replays the race as far as these finished folds allow. Folds beyond that play no part."""
     going = list(range(len(runs)))
     out_after: dict[int, int] = {}
@@ -141,6 +143,7 @@ def standings(runs: Sequence[Folds], metric: Metric, folds: int, margin: float) 
     while len(going) > 1 and min(len(runs[each]) for each in going) > len(history):
         scores = {each: fold_scores(runs[each][: len(history) + 1], metric) for each in going}
         history.append({each: float(own.mean()) for each, own in scores.items()})
-        going = survivors({each: own.tolist() for each, own in scores.items()}, folds, margin)
+        if len(history) >= first_drop:
+            going = survivors({each: own.tolist() for each, own in scores.items()}, folds, margin)
         out_after |= dict.fromkeys(scores.keys() - going, len(history))
     return Standings(len(history), going, out_after, history)

@@ -73,6 +73,7 @@ class StoredCohort(StoredSet):
     left_out: dict[str, int]
     warnings: tuple[str, ...]
     is_focal: bool
+    labels_whole_scans: bool = False
     undrawn: StoredSet | None
 
     @classmethod
@@ -84,6 +85,7 @@ class StoredCohort(StoredSet):
             left_out=cohort.remarks.left_out,
             warnings=cohort.remarks.warnings,
             is_focal=cohort.is_focal,
+            labels_whole_scans=cohort.labels_whole_scans,
             undrawn=cls.of_samples(cohort.undrawn) if cohort.undrawn else None,
         )
 
@@ -100,6 +102,7 @@ class StoredCohort(StoredSet):
                 Split(np.array(stored.parts), config.cv.folds, config.split_seed),
                 undrawn,
                 is_focal=self.is_focal,
+                labels_whole_scans=self.labels_whole_scans,
             )
 
         return restored(self, restored(self.undrawn) if self.undrawn else None)

@@ -22,7 +22,7 @@ from gepoc.data.cohort import dealing, own_split, patients, sampling, scans
 from gepoc.data.cohort.background import named_background
 from gepoc.data.cohort.cohort import Cohort, SplitCohort
 from gepoc.data.cohort.columns import objects
-from gepoc.data.cohort.extent import is_focal
+from gepoc.data.cohort.extent import has_mixed_patients, labels_whole_scans
 from gepoc.data.cohort.patients import Unknown
 from gepoc.data.cohort.pixel_checks import check_pixels
 from gepoc.data.cohort.samples import Samples
@@ -87,13 +87,13 @@ def build_cohort(
         check_traits(traits, pool, checks)
         unknown = Unknown.REFUSED if by_patient else Unknown.ALONE
         pool = _identified(pool, slices, data, unknown, checks)
-        if preprocessing.context or preprocessing.by_scan:
-            scans.check_known(slices, pool, checks)
+        scans.check_evident(slices, pool, data, checks)
+        whole = labels_whole_scans(pool, slices, files)
         if preprocessing.by_scan:
             slices, pool = _by_scan(_Pool(files, slices, pool, labels), classes, data, checks)
             if lacking := sorted(set(classes) - set(pool.label)):
                 checks.problem(f"As whole scans, none is of the class {', '.join(lacking)}.")
-        focal = is_focal(pool, slices, files, preprocessing.by_scan)
+        focal = has_mixed_patients(pool) or not (whole or preprocessing.by_scan)
         order, parts = sampling.shuffled_order(pool, seed), None
         if cv:
             cv, parts = own_split.split_pool(pool, slices, cv, seed, checks)
@@ -135,7 +135,8 @@ def build_cohort(
         their_slices, others = met[~is_drawn].with_own_slices(slices)
         their_split = dealing.place_undrawn(others, parts[draw.undrawn], samples, split)
         undrawn = SplitCohort(*shared, their_slices, others, remarks, their_split)
-    return SplitCohort(*shared, own_slices, samples, remarks, split, undrawn, is_focal=focal)
+    cohort = SplitCohort(*shared, own_slices, samples, remarks, split, undrawn)
+    return replace(cohort, is_focal=focal, labels_whole_scans=whole)
 
 
 def build_external(
@@ -151,12 +152,14 @@ def build_external(
     """
     checks = Checks()
     preprocessing = preprocessing.with_picture_offset(data.picture_offset)
-    data = data.model_copy(update={"picture_offset": preprocessing.picture_offset})
+    runs_own = preprocessing.model_dump(include={"picture_offset", "context"})
+    data = data.model_copy(update=runs_own | {"sample": preprocessing.unit})
     with ProcessPool() as processes:
         files, slices, pool, labels = _labelled_pool(data, cache_dir, processes, checks)
         matched = match_classes(set(pool.label), classes, checks)
         pool = replace(pool, label=objects(map(matched.get, pool.label)))
         pool = _identified(pool, slices, data, Unknown.BY_STUDY, checks)
+        scans.check_evident(slices, pool, data, checks)
         if preprocessing.by_scan:
             slices, pool = _by_scan(_Pool(files, slices, pool, labels), classes, data, checks)
         decoder = Decoder(files, preprocessing, cache_dir, processes)
@@ -233,6 +236,12 @@ def build_unlabelled(
     names = pd.Series(samples.patient, dtype=object).fillna("").groupby(samples.person)
     order = slices.anatomical_order(names.transform("first").tolist())
     slices, samples = slices[order], replace(samples[order], slices=samples.slices).renumbered()
+    is_loose = pd.isna(slices.series) & ~samples.has_patient
+    if (preprocessing.by_scan or preprocessing.context) and is_loose.any():
+        checks.warnings.append(
+            "The pictures in each folder are taken for one scan. If they are of several people, "
+            "the scores mean nothing: give each scan a folder."
+        )
     if preprocessing.by_scan:
         whole = scans.gather(files, slices, samples)
         samples = scans.as_samples(whole, samples, (), None, checks)

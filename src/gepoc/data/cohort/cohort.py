@@ -28,6 +28,7 @@ class Cohort:
     remarks: Remarks
     # Whether a finding is on only some of a patient's slices, as judged from all that is labelled.
     is_focal: bool = field(default=False, kw_only=True)
+    labels_whole_scans: bool = field(default=False, kw_only=True)
 
     @cached_property
     def labels(self) -> np.ndarray:

@@ -12,11 +12,18 @@ from gepoc.data.files import Files
 WHOLE = 0.9
 
 
-def is_focal(pool: Samples, slices: Slices, files: Files, by_scan: bool) -> bool:
-    """If a patient has several labels, or a class has only a part of its scans."""
-    if len(set(zip(pool.person.tolist(), pool.label, strict=True))) > len(set(pool.person)):
-        return True
-    if by_scan:
+def has_mixed_patients(pool: Samples) -> bool:
+    return len(set(zip(pool.person.tolist(), pool.label, strict=True))) > len(set(pool.person))
+
+
+def labels_whole_scans(pool: Samples, slices: Slices, files: Files) -> bool:
+    """Otherwise some class has only a part of its scans."""
+    # Pictures that are sorted into class folders would pass for scans.
+    if (
+        pd.isna(slices.series).all()
+        and not slices.is_of_a_volume.any()
+        and has_mixed_patients(pool)
+    ):
         return False
     owners, rows = pool.members()
     labelled = pd.DataFrame({"instance": slices.instance[rows].astype(float)})
@@ -25,4 +32,4 @@ def is_focal(pool: Samples, slices: Slices, files: Files, by_scan: bool) -> bool
     scans = scans.agg(["size", "max"]).fillna(0)
     # Of a few slices that were picked from a scan, the instance numbers tell its length.
     length = scans["max"].clip(lower=[on_disk[scan] for _, scan in scans.index])
-    return bool(((scans["size"] / length).groupby(level=0).median() < WHOLE).any())
+    return bool(((scans["size"] / length).groupby(level=0).median() >= WHOLE).all())

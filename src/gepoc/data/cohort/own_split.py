@@ -123,6 +123,12 @@ def _given_parts(cells: np.ndarray, cv: SplitSettings) -> np.ndarray:
             f"held-out set, but has: {_counted(cells)}. To hold one value out and have the rest "
             f"dealt, give cv.held_out={cv.part_column}:VALUE instead."
         )
+    odd = [name for name in names if re.search("test|hold|held|extern", name)]
+    if 0 < len(odd) < len(names):
+        raise GepocError(
+            f"In {cv.part_column}, {', '.join(odd)} would be trained on like any other part. To "
+            "hold it out, call it test; to train on it, give it a number."
+        )
     if "-1" in names:  # scikit-learn always trains on those, and others hold them out
         raise GepocError(f"In {cv.part_column}, replace -1 by test or by the number of a part.")
     if cv.holdout:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gepoc.config.data import DataSettings
 from gepoc.data.checks import Checks
-from gepoc.data.cohort.columns import objects
+from gepoc.data.cohort.columns import data_frame, objects
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.slices import Slices
 from gepoc.data.files import Entry, Files
@@ -46,11 +47,31 @@ def gather(files: Files, slices: Slices, pool: Samples) -> Scans:
     return Scans(slices, [sorted(rows, key=partial(_place, slices)) for rows in scans.values()])
 
 
-def check_known(slices: Slices, pool: Samples, checks: Checks) -> None:
+def check_evident(slices: Slices, pool: Samples, data: DataSettings, checks: Checks) -> None:
+    """Only their folder says which pictures make up a scan, and it must not go by the label."""
+    if not (data.context or data.sample == "scan"):
+        return
+    is_picture = pd.isna(slices.series) & ~slices.is_of_a_volume
     checks.problem(
         "These pictures have no patient, so nothing says which of them make up a scan. Give "
         "data.patient_folder, or a patient column in data.labels:",
-        slices.path[~pool.has_patient & pd.isna(slices.series) & ~slices.is_ct],
+        slices.path[~pool.has_patient & is_picture],
+    )
+    if not data.check_patients:
+        return
+    names = objects(path.rpartition("/")[2] for path in slices.path)
+    pictures = data_frame(person=pool.person, folder=slices.scan, label=pool.label, name=names)
+    checks.problem(
+        "These patients have pictures in several folders that differ in label. If that is one scan "
+        "sorted by class, its pieces would give the label away: put it in one folder, and label it "
+        "with a table. If each folder is a scan, add data.check_patients=false:",
+        (
+            ", ".join(own["folder"].unique())
+            for _, own in pictures[is_picture].groupby("person")
+            if own.groupby("folder")["label"].agg(frozenset).nunique() > 1
+            # Names that recur are those of separate scans, unless sorting renumbered them.
+            and (data.context or own["name"].is_unique)
+        ),
     )
 
 

@@ -35,6 +35,13 @@ def shortcut_warnings(samples: Samples, slices: Slices) -> list[str]:
                 f"The label goes with the {name} ({shown}). The model may learn that instead."
             )
     warnings += _length_warnings(samples)
+    is_at_an_end = np.array([len(set(rows)) < len(rows) for rows in samples.slices])
+    counts = pd.crosstab(is_at_an_end, samples.label) if is_at_an_end.any() else pd.DataFrame()
+    if min(counts.shape) > 1 and _associated(counts):
+        warnings.append(
+            "The label goes with lacking a neighbour, as when scans are cropped to their finding "
+            f"({listing(counts.iloc[1])}). With data.context, the model may learn that instead."
+        )
     if burned_in := slices.burned_in.sum():
         warnings.append(
             f"{burned_in:,} slice(s) declare burned-in text, which may identify the patient or "
