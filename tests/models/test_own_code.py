@@ -137,19 +137,30 @@ def test_changed_code_does_not_score(phantoms, run, tmp_path, capsys, is_earlier
     write_cohort(tmp_path, patients=4, slices=1, seed=1)
     if is_earlier:
         forget_code(run)
-    assert "code" not in " ".join(package.predict(run, tmp_path).warnings)
+    assert "code" not in " ".join(package.predict(run, tmp_path, trust=True).warnings)
     edit("x.tanh()", "x.sin()")
     external = [f"data.root={tmp_path}", "data.positive=appendicitis"]
     for command, *rest in (["predict", tmp_path], ["evaluate", *external], ["export"]):
-        assert "has changed" in failure(capsys, command, run, *rest)
+        assert "has changed" in failure(capsys, command, run, *rest, "--trust")
 
 
 def test_rewritten_code_with_the_same_scores_scores_and_says_so(phantoms, run):
-    before = package.predict(run, phantoms).slices
+    before = package.predict(run, phantoms, trust=True).slices
     edit("x.tanh()", "(x + 0).tanh()")
-    after = package.predict(run, phantoms)
+    after = package.predict(run, phantoms, trust=True)
     assert after.slices.equals(before)
     assert "has changed" in " ".join(after.warnings)
+
+
+def test_a_bundle_scores_only_with_trust_and_with_code_that_agrees(phantoms, run, capsys):
+    gepoc("export", run, "--bundle", "model.gepoc", "--trust")
+    assert "--trust" in failure(capsys, "predict", "model.gepoc", phantoms)
+    edit("x.tanh()", "(x + 0).tanh()")
+    rewritten = package.predict("model.gepoc", phantoms, trust=True)
+    assert rewritten.slices.equals(package.predict(run, phantoms, trust=True).slices)
+    assert "has changed" in " ".join(rewritten.warnings)
+    edit("(x + 0).tanh()", "x.sin()")
+    assert "other scores" in failure(capsys, "predict", "model.gepoc", phantoms, "--trust")
 
 
 def test_an_earlier_run_resumes_only_with_code_that_gives_its_scores(train, run, capsys):
@@ -173,7 +184,9 @@ def test_an_earlier_run_without_its_data_warns(phantoms, train, tmp_path):
     forget_code(Path("run"))
     shutil.rmtree(data)
     shutil.rmtree(cache)
-    assert "no record of its model's code" in " ".join(package.predict("run", phantoms).warnings)
+    assert "no record of its model's code" in " ".join(
+        package.predict("run", phantoms, trust=True).warnings
+    )
 
 
 def test_a_layer_that_a_sequential_uses_twice_runs_twice():

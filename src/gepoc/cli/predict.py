@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from gepoc.cli.trust_option import add_trust
 from gepoc.errors import GepocError
 
 log = logging.getLogger(__name__)
@@ -17,7 +18,8 @@ SETTINGS = ("patient_folder", "picture_offset", "check_patients", "check_values"
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN")
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder or a bundle")
+    add_trust(parser)
     parser.add_argument(
         "paths",
         nargs="+",
@@ -48,7 +50,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     from gepoc.training.device import keep_freed_memory
 
     keep_freed_memory()
-    predictions = predict(args.run, paths, args.device, **settings)
+    predictions = predict(args.run, paths, args.device, trust=args.trust, **settings)
     tables = {args.output: predictions.slices, by_patient: predictions.patients}
     if predictions.scans is not None:
         tables |= {args.output: predictions.scans, by_slice: predictions.slices}

@@ -11,23 +11,20 @@ import torch
 from torch import Tensor, nn
 
 from gepoc.errors import GepocError
-from gepoc.inference.final_model import load_member, members, new_network
+from gepoc.inference.final_model import TrainedModel
 from gepoc.io.files import PARTIAL_SUFFIX, clear_partial, write_json
 from gepoc.models.scans import Bags
-from gepoc.results.decider import Decider
-from gepoc.results.exports import note_export, provenance
-from gepoc.results.ledger import Ledger
-from gepoc.store.run import Run
+from gepoc.results.exports import note_export
 
 
 class _Ensemble(nn.Module):
-    def __init__(self, run: Run, priors: list[float]) -> None:
+    def __init__(self, model: TrainedModel) -> None:
         super().__init__()
-        self.priors = nn.Buffer(torch.tensor(priors))
+        self.priors = nn.Buffer(torch.tensor(model.about.decision.priors))
         self.members = nn.ModuleList(
-            load_member(new_network(run), record) for record in members(run)
+            model.load_member(model.new_network(), member) for member in model.about.members
         )
-        self._by_scan = run.cohort.preprocessing.by_scan
+        self._by_scan = model.about.preprocessing.by_scan
 
     def forward(self, images: Tensor) -> Tensor:
         networks: Any = list(self.members)
@@ -41,17 +38,15 @@ class _Ensemble(nn.Module):
         return nn.functional.normalize(output * self.priors, p=1, dim=1)
 
 
-def export(run: Run, path: Path) -> None:
+def export(model: TrainedModel, path: Path) -> None:
     """Write the model to `path`, and its preprocessing into it and into a .json beside it."""
     try:
         import onnxscript  # noqa: F401
     except ModuleNotFoundError as error:
         raise GepocError(f"export needs gepoc's [onnx] extra ({error})") from error
-    members(run)  # refuses an unfinished run
-    preprocessing, ledger = run.cohort.preprocessing, Ledger(run)
-    rule = Decider(ledger).rule
+    preprocessing = model.about.preprocessing
     about: dict[str, Any] = {
-        "classes": list(run.cohort.classes),
+        "classes": list(model.about.classes),
         "size": preprocessing.size,
         "windows": [{"level": level, "width": width} for level, width in preprocessing.windows],
         "input": (
@@ -62,7 +57,7 @@ def export(run: Run, path: Path) -> None:
         "sample": preprocessing.unit,
         "context": preprocessing.context,
         "output": "(batch, classes) probabilities",
-        **provenance(ledger, rule),
+        **model.about.model_dump(include={"run", "model", "decision"}),
         "prediction": (
             "The class with the highest probability / prior. With a threshold, the background "
             "unless the other classes' probabilities together reach it. For a patient, the same "
@@ -80,7 +75,7 @@ def export(run: Run, path: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's notes on its own internals
         program = torch.onnx.export(
-            _Ensemble(run, rule.priors).eval(),
+            _Ensemble(model).eval(),
             (example,),
             input_names=["images"],
             output_names=["probabilities"],
@@ -102,4 +97,4 @@ def export(run: Run, path: Path) -> None:
         for written in sorted(Path(scratch).iterdir(), reverse=True):
             written.replace(path.with_name(written.name))
     write_json(description := path.with_name(f"{path.name}.json"), about | {"outdated": False})
-    note_export(run.folder, description)
+    note_export(model.path, description)

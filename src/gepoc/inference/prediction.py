@@ -1,4 +1,4 @@
-"""Scores unlabelled slices or scans with a finished run."""
+"""Scores unlabelled slices or scans with a finished run or a bundle."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from gepoc.data.cohort.assembly import build_unlabelled
-from gepoc.inference.final_model import input_warnings, members, score
+from gepoc.inference.bundle import read_bundle
+from gepoc.inference.final_model import input_warnings, score
+from gepoc.inference.run_model import model_of_run
 from gepoc.metrics.metric import predicted_classes
 from gepoc.metrics.patients import patient_probabilities
 from gepoc.metrics.thresholds import called_at
-from gepoc.results.decider import Decider
 from gepoc.results.evidence import evidence_table, key_slices
 from gepoc.results.ledger import Ledger
 from gepoc.results.predictions import at_priors, prediction_columns, scores_table
@@ -39,6 +40,7 @@ def predict(
     paths: str | Path | Sequence[str | Path],
     device: str = "auto",
     *,
+    trust: bool = False,
     patient_folder: int | None = None,
     picture_offset: float | None = None,
     check_patients: bool = True,
@@ -46,35 +48,39 @@ def predict(
 ) -> Predictions:
     """Score image files, and every slice under folders, with the final model of `run`.
 
-    The keywords are the `data` settings of those names.
+    `run` is a run folder or a bundle. `trust` lets it name any code as its network. The other
+    keywords are the `data` settings of those names.
     """
-    stored = Run.open(Path(run))
-    members(stored)  # fail before the images are read
+    path = Path(run)
+    model = (
+        read_bundle(path, trust) if path.is_file() else model_of_run(Ledger(Run.open(path)), trust)
+    )
+    about = model.about
     paths = [paths] if isinstance(paths, str | Path) else paths
     with TemporaryDirectory() as scratch:  # these slices are seen once, so none is kept
         cohort = build_unlabelled(
             list(map(Path, paths)),
-            stored.cohort.preprocessing.with_picture_offset(picture_offset),
+            about.preprocessing.with_picture_offset(picture_offset),
             Path(scratch),
-            plane=stored.config.data.plane,
+            plane=about.plane,
             patient_folder=patient_folder,
             check_patients=check_patients,
             check_values=check_values,
         )
-        output, evidence = score(stored, cohort, Path(scratch), device)
-    warnings, samples = input_warnings(stored, cohort), cohort.table()
-    if (
+        output, evidence = score(model, cohort, Path(scratch), device)
+    warnings, samples = input_warnings(model, cohort), cohort.table()
+    if model.cohort and (
         seen := pd.Index(cohort.slices.digest[~cohort.slices.blank])
-        .isin(stored.cohort.slices.digest)
+        .isin(model.cohort.slices.digest)
         .sum()
     ):
         warnings.append(f"{seen} of these slices are in the run's own cohort.")
-    rule = Decider(Ledger(stored)).rule
+    rule = about.decision
     priors, called = np.array(rule.priors), predicted_classes(output)
     probabilities = at_priors(output, priors)
     if rule.threshold is not None and rule.background is not None:
         called = called_at(probabilities, priors, rule.background, rule.threshold)
-    classes, settings = stored.cohort.classes, cohort.preprocessing
+    classes, settings = about.classes, cohort.preprocessing
     columns = ["path", "patient", "series", "slices" if settings.by_scan else "instance"]
     slices = scored = scores_table(samples, columns, classes, probabilities, called)
     if settings.by_scan:

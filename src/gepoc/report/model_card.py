@@ -1,0 +1,33 @@
+"""A few lines that go with a bundle. From the results and from counts, so they name no patient."""
+
+from gepoc.report import wording
+from gepoc.results.compute import compute_results
+from gepoc.results.ledger import Ledger
+from gepoc.store import layout
+
+
+def model_card(ledger: Ledger) -> str:
+    run, results = ledger.run, compute_results(ledger)
+    cohort, final, inputs = run.cohort, results.final_model, run.cohort.preprocessing
+    counts = (f"{name} {(cohort.samples.label == name).sum():,}" for name in cohort.classes)
+    is_known = cohort.samples.has_patient.all()
+    patients = f"{cohort.samples.patient_count:,}" if is_known else "unknown"
+    windows = ", ".join(f"{level:g}/{width:g}" for level, width in inputs.windows)
+    lines = [
+        f"Model: {final.kind} of {len(final.members)}; starting weights: {run.weights.source}.",
+        f"Input: {inputs.unit}s; plane {run.config.data.plane}, window {windows}, "
+        f"{inputs.size} x {inputs.size}.",
+        f"Cohort: {patients} patients; {inputs.unit}s by class: {', '.join(counts)}.",
+        f"Cross-validation: {wording.headline(results)}",
+        *wording.thresholds(results),
+        *results.cautions,
+    ]
+    if results.synthetic:
+        lines.append("It was trained on synthetic images.")
+    if (run.folder / layout.CHOSEN).exists():
+        lines.append("It was chosen among several on these folds, so its figures are optimistic.")
+    lines += [
+        f"Versions: {', '.join(f'{name} {number}' for name, number in results.versions.items())}.",
+        "For research only. Test it on your own data first, with `gepoc evaluate`.",
+    ]
+    return f"# {results.model}\n\n" + "".join(f"- {line}\n" for line in lines)
