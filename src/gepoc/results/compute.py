@@ -8,7 +8,8 @@ import pandas as pd
 from gepoc.errors import GepocError
 from gepoc.io.tables import write_csv
 from gepoc.results.cautions import cautions
-from gepoc.results.decider import Decider, Withheld
+from gepoc.results.decider import Decider
+from gepoc.results.deciding import Withheld
 from gepoc.results.exports import mark_exports
 from gepoc.results.ledger import Ledger
 from gepoc.results.predictions import LabelledPredictions, prediction_columns
