@@ -15,6 +15,7 @@ PLAIN_ARGUMENTS = {
     *("aux_logits", "transform_input", "init_weights", "image_size", "attention_dropout"),
     *("stochastic_depth_prob", "width_mult", "zero_init_residual", "drop_rate", "drop_path_rate"),
     *("name", "img_size", "dynamic_img_size", "global_pool", "output_stride"),
+    *("depth", "depths", "dims", "embed_dim", "num_heads", "mlp_ratio", "patch_size"),
 }
 
 
@@ -26,7 +27,7 @@ def why_untrusted(model: ModelSettings) -> str | None:
     elif model.target not in _builders():
         return f"{model.target!r}, which is no built-in, torchvision or timm network"
     if others := sorted(model.options.keys() - PLAIN_ARGUMENTS):
-        return f"arguments for its network that could read files or download: {others}"
+        return f"arguments for its network that are not known to be harmless: {others}"
     return None
 
 

@@ -3,7 +3,6 @@
 from gepoc.report import wording
 from gepoc.results.compute import compute_results
 from gepoc.results.ledger import Ledger
-from gepoc.store import layout
 
 
 def model_card(ledger: Ledger) -> str:
@@ -24,8 +23,6 @@ def model_card(ledger: Ledger) -> str:
     ]
     if results.synthetic:
         lines.append("It was trained on synthetic images.")
-    if (run.folder / layout.CHOSEN).exists():
-        lines.append("It was chosen among several on these folds, so its figures are optimistic.")
     lines += [
         f"Versions: {', '.join(f'{name} {number}' for name, number in results.versions.items())}.",
         "For research only. Test it on your own data first, with `gepoc evaluate`.",
