@@ -56,6 +56,7 @@ class Mistakes:
     """A fold's most confident errors as the model saw them, with their Grad-CAM maps.
 
     A scan comes once for each of its key slices, and confident right findings are among them.
+    Only the first rows have images and maps: those whose pixels a report may show.
     """
 
     rows: np.ndarray
