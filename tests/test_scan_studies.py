@@ -1,6 +1,7 @@
 """Studies of whole scans, from training to the export."""
 
 import json
+import shutil
 
 import nibabel
 import numpy as np
@@ -109,6 +110,26 @@ def test_predict_and_evaluate_score_new_scans_and_list_their_slices(run, tmp_pat
     external = table(run / "external/external.csv").sort_values("path")
     expected = scored.sort_values("path")["probability_appendicitis"].to_numpy()
     assert external["probability_appendicitis"].to_numpy() == pytest.approx(expected, abs=1e-5)
+
+
+def test_one_scan_with_a_finding_makes_a_new_patient_positive(run, tmp_path):
+    """Although the run's own patients had one scan each."""
+    new, own = (
+        write_scans(tmp_path / "new", range(200, 212)),
+        shutil.copytree(run, tmp_path / "run"),
+    )
+    owners = {200: "a", 202: "a", 204: "a", 201: "a", 206: "b", 208: "b"}
+    for number, patient in owners.items():
+        (source,) = new.glob(f"*/case{number}.nii.gz")
+        (folder := tmp_path / "patients" / source.parent.name / patient).mkdir(0o777, True, True)
+        source.rename(folder / source.name)
+    gepoc(
+        "evaluate", own, f"data.root={tmp_path / 'patients'}", "data.patient_folder=2", "--name=a"
+    )
+    by_patient = results(own)["external"]["a"]["patient_level"]
+    assert by_patient["confusion_matrix"] == [[1, 0], [0, 1]]
+    predicted = api.predict(run, tmp_path / "patients", patient_folder=2).patients
+    assert predicted["prediction"].tolist() == ["appendicitis", "control"]
 
 
 def test_a_part_of_a_scan_is_scored_with_a_warning(run, tmp_path):

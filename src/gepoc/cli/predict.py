@@ -60,7 +60,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         log.warning("left out %d: %s", count, reason)
     for warning in predictions.warnings:
         log.warning(warning)
-    shown = "patient|slices|prediction|probability_.*|threshold|key_slices"
+    shown = "patient|slices|prediction|probability_.*|threshold|key_slices|speak_for"
     summary = predictions.patients if predictions.scans is None else predictions.scans
     summary = summary.filter(regex=f"^({shown}{'' if predictions.scans is None else '|path'})$")
     summary = summary.dropna(axis=1, how="all")

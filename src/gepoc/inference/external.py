@@ -51,7 +51,7 @@ def evaluate(
     table = decider.slices(tested).table(cohort, ["path", "patient", "label"])
     write_csv(path.with_suffix(".csv"), table)
     warnings = input_warnings(model, cohort)
-    warnings += length_warnings(about.decision, cohort.samples.person)
+    warnings += length_warnings(about.decision, cohort.samples.person, cohort.preprocessing.unit)
     if not own:
         warnings.append(NOT_CHECKED)
     if own and ids_are_reused:

@@ -84,8 +84,9 @@ def predict(
     columns = ["path", "patient", "series", "slices" if settings.by_scan else "instance"]
     slices = scored = scores_table(samples, columns, classes, probabilities, called)
     if settings.by_scan:
-        slices = evidence_table(cohort, np.arange(len(output)), output, evidence, classes)
+        slices = evidence_table(cohort, np.arange(len(output)), called, evidence, classes)
         scored["key_slices"] = key_slices(slices)
+        scored["speak_for"] = slices["speaks_for"].groupby(level=0).first()
     # Slices of no known patient are never pooled: they may be of different people.
     people, _ = pd.factorize(cohort.samples.person)
     patients = _by_patient(classes, rule, scored, probabilities, people, f"{settings.unit}s")
@@ -94,7 +95,7 @@ def predict(
             "The run has no threshold for patients, so they get a score but no prediction. "
             "Its report says why."
         )
-    warnings += length_warnings(rule, people)
+    warnings += length_warnings(rule, people, settings.unit)
     return Predictions(
         slices.reset_index(drop=True),
         scored if settings.by_scan else None,
@@ -104,14 +105,14 @@ def predict(
     )
 
 
-def length_warnings(rule: DecisionRule, people: np.ndarray) -> list[str]:
+def length_warnings(rule: DecisionRule, people: np.ndarray, unit: str) -> list[str]:
     if rule.patient_score != "max" or not rule.most_slices:
         return []
     if not (longer := (np.bincount(people) > LONGER * rule.most_slices).sum()):
         return []
     return [
-        f"{longer} patient(s) have far more slices than the {rule.most_slices} or fewer that the "
-        "patient threshold was set on. More slices give more chances of a false finding."
+        f"{longer} patient(s) have far more {unit}s than the {rule.most_slices} or fewer that the "
+        f"patient threshold was set on. More {unit}s give more chances of a false finding."
     ]
 
 
@@ -132,7 +133,8 @@ def _by_patient(
     if threshold is not None and rule.background is not None:
         called = called_at(combined, priors, rule.background, threshold)
     summary = summary.join(prediction_columns(classes, combined, called))
-    if threshold is None and rule.patient_score == "max" and rule.background is not None:
+    is_a_maximum = rule.patient_score == "max" and rule.background is not None
+    if threshold is None and is_a_maximum and units == "slices":
         summary["prediction"] = ""  # a slice's threshold would call nearly everyone ill
     is_a_slice = (summary[units] == 1) & ((summary["patient"] == "") | (threshold is None))
     own = slices["prediction"].groupby(people).first()

@@ -6,11 +6,9 @@ import numpy as np
 KEY_SLICES = 3
 
 
-def explained_classes(probabilities: np.ndarray) -> np.ndarray:
-    """Of two the positive one, since readers look for the finding; of more, the likeliest."""
-    return (
-        probabilities.argmax(1) if probabilities.shape[1] > 2 else np.ones(len(probabilities), int)
-    )
+def explained_classes(called: np.ndarray, classes: int) -> np.ndarray:
+    """Of two the positive one, since readers look for the finding; of more, the predicted."""
+    return called if classes > 2 else np.ones(len(called), int)
 
 
 def by_scan(evidence: np.ndarray, sizes: np.ndarray, classes: np.ndarray) -> list[np.ndarray]:

@@ -12,7 +12,8 @@ from gepoc.io.files import atomic
 from gepoc.io.tables import write_csv
 from gepoc.metrics.evidence import by_scan, explained_classes, key_places
 from gepoc.report.page import data_uri
-from gepoc.results.ledger import FinishedFold
+from gepoc.results.decider import Decider
+from gepoc.results.ledger import FinishedFold, Ledger
 from gepoc.results.showable import showable
 from gepoc.store import layout
 from gepoc.store.fold_record import MISTAKES_KEPT
@@ -36,10 +37,13 @@ class Case:
 class ScanCase(Case):
     explained: str  # the class that the evidence is for
     bars: list[float]  # each slice's evidence, from -1 to 1
-    key_slices: list[int]  # from 1
+    key_slices: dict[int, int]  # their numbers, by their places among the bars
 
 
-def gallery(run: Run, folds: list[FinishedFold]) -> list[Case]:
+def gallery(ledger: Ledger) -> list[Case]:
+    run, folds = ledger.run, ledger.folds
+    decider = Decider(ledger)
+    decided = {fold: decider.slices(fold.tested) for fold in folds}  # at the operating point
     may_show, of_scans = showable(run), run.cohort.preprocessing.by_scan
     picked = [(fold, row) for fold in folds for row in dict.fromkeys(fold.record.mistakes.rows)]
     if any(may_show[row] and not _images_of(fold, row).size for fold, row in picked):
@@ -55,10 +59,10 @@ def gallery(run: Run, folds: list[FinishedFold]) -> list[Case]:
     ]
     kept.sort(key=lambda case: -case[0].record.test.probabilities[case[1]].max())
     right, wrong = (
-        [(f, n) for f, n in kept if (f.tested.called[n] != f.tested.labels[n]) == is_wrong]
+        [(f, n) for f, n in kept if (decided[f].called[n] != f.tested.labels[n]) == is_wrong]
         for is_wrong in (False, True)
     )
-    shown = right[:MISTAKES_KEPT] + wrong[:MISTAKES_KEPT]
+    shown = right[: MISTAKES_KEPT * of_scans] + wrong[:MISTAKES_KEPT]
 
     key = run.cohort.table().iloc[[fold.tested.rows[place] for fold, place in shown]]
     key = key.assign(case=range(1, len(key) + 1))
@@ -69,7 +73,7 @@ def gallery(run: Run, folds: list[FinishedFold]) -> list[Case]:
 
     cases = []
     for number, (fold, place) in enumerate(shown, 1):
-        tested = fold.tested[[place]]
+        tested = decided[fold][[place]]
         (row,), (called,) = tested.rows, tested.called
         case = Case(
             number,
@@ -104,13 +108,16 @@ def _pictures(run: Run, fold: FinishedFold, row: int, case: int) -> list[str]:
 
 def _with_evidence(case: Case, run: Run, fold: FinishedFold, place: int) -> ScanCase:
     test = fold.record.test
-    classes = explained_classes(test.probabilities)
+    classes = explained_classes(fold.tested.called, len(run.cohort.classes))
     own = by_scan(test.evidence, run.cohort.samples.sizes[test.rows], classes)[place]
+    slices = run.cohort.slices[list(run.cohort.samples.slices[test.rows[place]])]
+    # As a viewer shows them. Pictures' names may name the patient.
+    numbers = slices.instance if None not in slices.instance else np.arange(len(own)) + 1
     return ScanCase(
         **vars(case),
         explained=run.cohort.classes[classes[place]],
         bars=(own.astype(float) / (np.abs(own).max() or 1)).round(3).tolist(),
-        key_slices=(key_places(own) + 1).tolist(),
+        key_slices={place: numbers[place] for place in key_places(own).tolist()},
     )
 
 

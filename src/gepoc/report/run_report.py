@@ -23,7 +23,7 @@ from gepoc.store.results import Results
 
 def write_run_report(ledger: Ledger, results: Results) -> Path:
     run, drawings = ledger.run, _drawings(ledger, results)
-    characteristics, cases = cohort_tables.characteristics(run), gallery(run, ledger.folds)
+    characteristics, cases = cohort_tables.characteristics(run), gallery(ledger)
     if results.sample == "scan" and ledger.folds:
         write_csv(run.folder / layout.SLICE_EVIDENCE, tested_evidence(ledger))
     has_traits = bool(characteristics.keys() - {"Scans", "Slices", "Patients"})

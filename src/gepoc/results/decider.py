@@ -82,9 +82,11 @@ def _basis(run: Run) -> Basis:
     cohort, report = run.cohort, run.config.report
     background = background_class(cohort, run.config.data.outside_range)
     score: str = report.patient_score
-    if score == "auto":  # a mean would hide a finding that is on few slices
-        score = "max" if cohort.is_focal and background is not None else "mean"
-    unit, samples = cohort.preprocessing.unit, cohort.samples
+    unit = cohort.preprocessing.unit
+    people = np.concatenate([each.samples.person for each in (cohort, cohort.undrawn) if each])
+    are_scans = unit == "scan" and len(set(people)) == len(people)
+    if score == "auto":  # a mean would hide a finding that is on few slices, or on one scan
+        score = "max" if (cohort.is_focal or are_scans) and background is not None else "mean"
     return Basis(
         classes=cohort.classes,
         unit=unit,
@@ -92,6 +94,6 @@ def _basis(run: Run) -> Basis:
         background=background,
         operating_point=report.threshold,
         patient_score=score,
-        patients_are_scans=unit == "scan" and samples.patient_count == len(samples),
+        patients_are_scans=are_scans,
         has_mixed_patients=bool((classes_by_patient(cohort).sum(axis=1) > 1).any()),
     )

@@ -69,7 +69,10 @@ class Deciding(ABC):
         word = "mean" if self._score == "mean" else "highest"
         unit = self.basis.unit
         if self._are_scans:
-            return "Each patient has one scan."
+            return (
+                "No cross-validated patient has several scans. Elsewhere, such a patient is "
+                f"decided as a scan is, by the {word} probability of theirs."
+            )
         if self._background is None or not self._patient_point:
             return f"A patient is scored by each class's {word} probability over all their {unit}s."
         truth, score = f"is positive if any {unit} is", "positive probability"

@@ -7,18 +7,19 @@ import pandas as pd
 
 from gepoc.data.cohort.cohort import Cohort
 from gepoc.metrics.evidence import KEY_SLICES, by_scan, explained_classes
+from gepoc.metrics.metric import predicted_classes
 from gepoc.results.ledger import Ledger
 
 
 def evidence_table(
     cohort: Cohort,
     rows: np.ndarray,
-    output: np.ndarray,
+    called: np.ndarray,
     evidence: np.ndarray,
     classes: tuple[str, ...],
 ) -> pd.DataFrame:
     """A row for each slice of these scans, indexed by the scan's place among them."""
-    samples, explained = cohort.samples[rows], explained_classes(output)
+    samples, explained = cohort.samples[rows], explained_classes(called, len(classes))
     scans = samples.members()[0]
     table = replace(cohort, samples=samples).as_slices().table().set_axis(scans)
     table["speaks_for"] = np.array(classes, object)[explained[scans]]
@@ -30,7 +31,9 @@ def evidence_table(
 def tested_evidence(ledger: Ledger) -> pd.DataFrame:
     cohort, tests = ledger.run.cohort, (record.test for record in ledger.records)
     return pd.concat(
-        evidence_table(cohort, test.rows, test.probabilities, test.evidence, cohort.classes)
+        evidence_table(
+            cohort, test.rows, predicted_classes(test.probabilities), test.evidence, cohort.classes
+        )
         for test in tests
     )
 

@@ -40,7 +40,7 @@ def set_figures(
 def _patient_figures(decider: Deciding, patients: LabelledPredictions, seed: int) -> PatientFigures:
     def measured(predictions: LabelledPredictions) -> dict[str, Any]:
         figures = dict(predictions.figures(seed))
-        if decider.basis.patient_score == "max":
+        if decider.basis.patient_score == "max" and not decider.basis.patients_are_scans:
             figures[BRIER.name] = Figure(reason="not a probability")
         return figures
 

@@ -21,7 +21,8 @@ def pick_cases(
     Those whose pixels may be shown come first, and only they have images and maps.
     """
     cohort = run.cohort
-    called, explained = predicted_classes(scored.probabilities), explained_classes(scored[0])
+    called = predicted_classes(scored.probabilities)
+    explained = explained_classes(called, len(cohort.classes))
     is_wrong, may_be_shown = called != cohort.labels[rows], ~cohort.is_burned_in[rows]
 
     def most_confident(marked: np.ndarray) -> np.ndarray:
