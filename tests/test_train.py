@@ -209,7 +209,7 @@ def test_every_config_composes_with_its_own_values(path):
         for key, value in flatten(written).items()
         if value is not None and not re.search(r"^(defaults|hydra|window)|\$", f"{key} {value}")
     }
-    assert literal
+    assert literal or path.stem == "auto"  # which only picks another; test_own_split.py has it
     assert {key: composed[key] for key in literal} == literal
 
 

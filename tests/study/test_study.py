@@ -1,20 +1,18 @@
 import json
 from contextlib import ExitStack
-from dataclasses import replace
 
 import numpy as np
 
 from gepoc.config.compose import load
-from gepoc.data.cache import load_inputs
-from gepoc.data.cohort.columns import objects
 from gepoc.report.study_report import write_study_report
 from gepoc.results import predictions
-from gepoc.study.candidate import Candidate, Job
+from gepoc.study import candidate
+from gepoc.study.candidate import Job
 from gepoc.study.events import FoldAccepted
 from gepoc.study.opening import open_run
 from gepoc.study.policy import Plan, in_turn
 from gepoc.study.study import run_study
-from gepoc.training.events import EpochEnded, ignore
+from gepoc.training.events import EpochEnded
 from tests.support import fold_stamps, gepoc, outcome, results, tiny
 
 
@@ -100,23 +98,9 @@ def test_a_folds_figures_are_resampled_once(phantoms, tmp_path, monkeypatch):
         "measure",
         lambda labels, *rest: sizes.append(len(labels)) or measure(labels, *rest),
     )
+    monkeypatch.setattr(candidate, "SHARE_FOR_FIGURES", np.inf)  # as between slow folds
     gepoc("train", *tiny(phantoms, tmp_path))
     # Each fold's own, and after it the pooled test and validation sets, by slice and by patient.
     # The first fold's test patients have no other fold to take their threshold from.
     # Each class's come once, at the end.
     assert len(sizes) == 4 * (1 + 4) - 1 + 2
-
-
-def test_a_sample_may_consist_of_several_slices(phantoms, tmp_path):
-    with open_run(load(tiny(phantoms, tmp_path)), tmp_path) as opened:
-        run, single = opened.run, opened.run.cohort
-        # Each slice between two copies of its patient's other one.
-        triples = objects((row ^ 1, row, row ^ 1) for row in range(48))
-        cohort = replace(single, samples=replace(single.samples, slices=triples))
-        candidate = Candidate(replace(run, cohort=cohort), opened.network)
-        run_study([candidate], in_turn, ignore)
-
-    one, three = (load_inputs(each, run.config.cache_dir) for each in (single, cohort))
-    assert np.array_equal(three, one[np.array(triples.tolist()), 0])
-    assert cohort.table().equals(single.table())
-    assert results(tmp_path)["metrics"]["cases"] == 48

@@ -1,6 +1,8 @@
 """The `gepoc` command: picks a subcommand and turns expected failures into short messages."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -46,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = parser.parse_args(arguments[:1]).command
 
     limit_spinning()
+    atexit.register(gc.freeze)  # or exiting searches all of PyTorch for garbage, for a second
     log_to_console()
     try:
         module = import_module(f"gepoc.cli.{command}")

@@ -1,6 +1,6 @@
 """Computes results.json and the prediction tables from a run's records."""
 
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -62,36 +62,52 @@ def without_figures(ledger: Ledger) -> Results:
 
 
 def write_results(ledger: Ledger) -> Results:
+    results, write = prepare_results(ledger)
+    write()
+    return results
+
+
+def prepare_results(ledger: Ledger) -> tuple[Results, Callable[[], None]]:
+    """The results, and what writes them with their tables, whenever it is called."""
     folder, results = ledger.run.folder, compute_results(ledger)
-    if ledger.folds:
-        _write_predictions(ledger)
+    tables = _prediction_tables(ledger) if ledger.folds else {}
     mark_exports(ledger, results.decision)
     untested = ledger.run.cohort.table().iloc[ledger.untested_rows()]
-    by_patient = untested.groupby(["patient", "part"]).size().reset_index(name=f"{results.sample}s")
-    write_csv(folder / layout.UNTESTED, by_patient)
-    results.write(folder / layout.RESULTS)
-    return results
+    by_patient = untested.groupby(["patient", "part"]).size()
+    tables[layout.UNTESTED] = by_patient.reset_index(name=f"{results.sample}s")
+
+    def write() -> None:
+        for name, table in tables.items():
+            if table is None:
+                (folder / name).unlink(missing_ok=True)  # of an earlier state of the run
+            else:
+                write_csv(folder / name, table)
+        results.write(folder / layout.RESULTS)
+
+    return results, write
 
 
 def _validated(ledger: Ledger) -> LabelledPredictions:
     return LabelledPredictions.pooled([fold.validated for fold in ledger.folds])
 
 
-def _write_predictions(ledger: Ledger) -> None:
-    folder, cohort, decider = ledger.run.folder, ledger.run.cohort, Decider(ledger)
+def _prediction_tables(ledger: Ledger) -> dict[str, pd.DataFrame | None]:
+    cohort, decider = ledger.run.cohort, Decider(ledger)
 
     def table(predictions: LabelledPredictions, *columns: str) -> pd.DataFrame:
         return decider.slices(predictions).table(cohort, ["path", "patient", *columns, "label"])
 
     tested = table(ledger.tested(), "part").rename(columns={"part": "fold"})
-    write_csv(folder / layout.PREDICTIONS, tested)
     validated = table(_validated(ledger), "part")
     folds = [each.fold for each in ledger.records for _ in each.validation.rows]
     validated.insert(2, "fold", folds)
-    write_csv(folder / layout.VALIDATION_PREDICTIONS, validated)
     held_out = ledger.held_out()
-    _write_or_remove(folder / layout.TEST_PREDICTIONS, table(held_out[0]) if held_out else None)
-    _write_or_remove(folder / layout.PATIENT_PREDICTIONS, _patients_table(ledger.run, decider))
+    return {
+        layout.PREDICTIONS: tested,
+        layout.VALIDATION_PREDICTIONS: validated,
+        layout.TEST_PREDICTIONS: table(held_out[0]) if held_out else None,
+        layout.PATIENT_PREDICTIONS: _patients_table(ledger.run, decider),
+    }
 
 
 def _patients_table(run: Run, decider: Decider) -> pd.DataFrame | None:
@@ -112,13 +128,6 @@ def _patients_table(run: Run, decider: Decider) -> pd.DataFrame | None:
     return described.join(
         prediction_columns(run.cohort.classes, patients.probabilities, patients.called)
     )
-
-
-def _write_or_remove(path: Path, table: pd.DataFrame | None) -> None:
-    if table is None:
-        path.unlink(missing_ok=True)  # of an earlier state of the run
-    else:
-        write_csv(path, table)
 
 
 def _external_tests(ledger: Ledger, rule: DecisionRule) -> dict[str, ExternalFigures]:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from gepoc.models.network import Network
-from gepoc.results.compute import without_figures, write_results
+from gepoc.results.compute import prepare_results, without_figures
 from gepoc.results.decider import check_operating_point
 from gepoc.results.ledger import Ledger
 from gepoc.store import layout
 from gepoc.store.fold_record import FoldRecord
 from gepoc.store.run import Run
 from gepoc.store.tasks import Task
-from gepoc.study.clerk import Clerk
+from gepoc.study.clerk import Chore, Clerk
 
 # Figures and tables take at most this share of a study's time. Between quick folds they wait.
 SHARE_FOR_FIGURES = 0.02
@@ -25,7 +25,7 @@ class Candidate:
         """`network` holds the starting weights."""
         check_operating_point(run)
         self.run, self.network, self.ledger = run, network, Ledger(run)
-        self._write_figures()
+        self._compute_figures()()
 
     def accept(self, task: Task, unwritten: FoldRecord | None, clerk: Clerk) -> None:
         """`unwritten` is the task's record, if the clerk has yet to write it."""
@@ -37,20 +37,22 @@ class Candidate:
             self.ledger.accept(task)
         self.results, self._lacks_figures = without_figures(self.ledger), True
         if self.results.finished or time.monotonic() > self._figures_due:
-            clerk.wait()  # no file may tell of a fold that is not there
-            self.catch_up()
+            clerk.soon(self._compute_figures())
         else:
             clerk.soon(partial(self.results.write, self.run.folder / layout.RESULTS))
 
     def catch_up(self) -> None:
         """Write the figures that have waited. All folds are on disk."""
         if self._lacks_figures:
-            self._write_figures()
+            self._compute_figures()()
 
-    def _write_figures(self) -> None:
+    def _compute_figures(self) -> Chore:
+        """Returns their writing."""
         began = time.monotonic()
-        self.results, self._lacks_figures = write_results(self.ledger), False
+        self.results, write = prepare_results(self.ledger)
+        self._lacks_figures = False
         self._figures_due = began + (time.monotonic() - began) / SHARE_FOR_FIGURES
+        return write
 
 
 @dataclass(frozen=True)
