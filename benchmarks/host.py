@@ -21,6 +21,7 @@ def main() -> None:
     from gepoc.cli import main as gepoc
     from gepoc.models.network import Network
     from gepoc.study import cases
+    from gepoc.study.clerk import Clerk
     from gepoc.training import inputs, trainer
 
     def corners(self: inputs.Inputs, rows: torch.Tensor) -> torch.Tensor:
@@ -29,13 +30,22 @@ def main() -> None:
     def guess(self: Network, images: torch.Tensor) -> torch.Tensor:
         return torch.randn(len(images), self.classes)
 
-    starts: list[tuple[trainer.Trainer, float]] = []
+    starts: list[tuple[trainer.Trainer, float, float]] = []
+    waits, wait = [0.0], Clerk.wait
+
+    def timed_wait(clerk: Clerk) -> None:
+        began = time.perf_counter()
+        wait(clerk)
+        waits.append(time.perf_counter() - began)
+
+    def note_start(own: trainer.Trainer) -> None:
+        starts.append((own, time.perf_counter(), sum(waits)))
+
     with (
         TemporaryDirectory(dir=".") as folder,
         patch.object(trainer.Trainer, "_step", lambda *_: None),
-        patch.object(
-            trainer.Trainer, "reset", lambda own: starts.append((own, time.perf_counter()))
-        ),
+        patch.object(trainer.Trainer, "reset", note_start),
+        patch.object(Clerk, "wait", timed_wait),
         patch.object(trainer, "copy_into", lambda *_: None),
         patch.object(inputs.Inputs, "__getitem__", corners),
         patch.object(Network, "run_frozen", lambda _, images: images),
@@ -44,12 +54,14 @@ def main() -> None:
     ):
         gepoc(["train", *sys.argv[1:], "stopping=none", "device=cpu", f"output_dir={folder}/run"])
         total = time.perf_counter() - BEGAN
-    gaps = [after[1] - before[1] for before, after in pairwise(starts) if before[0] is after[0]]
-    third = len(gaps) // 3
+    steps = [np.subtract(b[1:], a[1:]) for a, b in pairwise(starts) if a[0] is b[0]]
+    gaps, waiting = np.transpose(steps)
+    work, third = gaps - waiting, len(gaps) // 3
     print(
         f"\n{len(starts)} folds in {total:.1f} s, {starts[0][1] - BEGAN:.1f} s before the first.\n"
-        f"From one fold to the next: median {np.median(gaps):.2f} s; in the first third "
-        f"{np.median(gaps[:third]):.2f} s, in the last {np.median(gaps[-third:]):.2f} s."
+        f"A fold's medians: {np.median(waiting):.2f} s of waiting for the disk, and "
+        f"{np.median(work):.2f} s of work on the training thread ({np.median(work[:third]):.2f} s "
+        f"in the first third, {np.median(work[-third:]):.2f} s in the last)."
     )
 
 
