@@ -149,3 +149,14 @@ def test_a_perfect_model_differs_from_one_that_always_says_no():
     )
     assert difference(collapsed, perfect).p < 1e-5
     assert difference(perfect, perfect).p == 1
+
+
+@pytest.mark.parametrize("name", ["accuracy", "balanced_accuracy"])
+def test_a_cases_part_of_a_count_does_not_depend_on_the_others(name):
+    labels = np.array([0] * 8 + [1, 1])
+    right, once_wrong = (
+        Scoring.of(METRICS[name], [Cases(labels, np.eye(2)[called], np.arange(10))])
+        for called in (labels, np.append(labels[:-1], 0))
+    )
+    assert once_wrong.parts.sum() == pytest.approx(once_wrong.value)
+    assert once_wrong.parts[:-1] == pytest.approx(right.parts[:-1])

@@ -10,6 +10,7 @@ from scipy import special
 
 from gepoc.metrics.auc import AUC
 from gepoc.metrics.bootstrap import CONFIDENCE
+from gepoc.metrics.confusion import ACCURACY, BALANCED_ACCURACY
 from gepoc.metrics.metric import Cases, Metric
 
 RESAMPLES = 1000
@@ -23,14 +24,29 @@ class Scoring:
     cases: Cases
     values: np.ndarray
     influence: np.ndarray  # of each case, on the mean of the values
+    hits: np.ndarray  # the share of the times that each case was called right
 
     @classmethod
     def of(cls, metric: Metric, repeats: Sequence[Cases]) -> Self:
         assert metric.influence
         values = np.array([metric.value(cases) for cases in repeats])
-        return cls(
-            metric, repeats[0], values, np.mean([metric.influence(c) for c in repeats], axis=0)
-        )
+        influence = np.mean([metric.influence(cases) for cases in repeats], axis=0)
+        hits = np.mean([cases.called == cases.labels for cases in repeats], axis=0)
+        return cls(metric, repeats[0], values, influence, hits)
+
+    @property
+    def parts(self) -> np.ndarray:
+        """What each case adds to the value.
+
+        Counts are split exactly. By influence, a part would depend on the others of its class,
+        and with few of those a left-out patient would have a say in the pick.
+        """
+        share = 1 / self.cases.class_sizes[self.cases.labels] / self.cases.classes
+        if self.metric is ACCURACY:
+            return self.hits / len(self.hits)
+        if self.metric is BALANCED_ACCURACY:
+            return self.hits * share
+        return self.value * share + self.influence
 
     @property
     def value(self) -> float:
@@ -112,9 +128,8 @@ def optimism(stages: Sequence[Sequence[Scoring]], winners_cases: int, seed: int)
     for stage in stages:
         cases = stage[0].cases
         size = len(cases.labels)
-        share = 1 / cases.class_sizes[cases.labels] / cases.classes
         # Patients x candidates: what each patient adds to each candidate's value.
-        parts = np.array([each.value * share + each.influence for each in stage])
+        parts = np.array([each.parts for each in stage])
         whole, new = (
             np.array([np.bincount(cases.patients, part * counted) for part in parts]).T
             for counted in (1, np.arange(size) >= earlier)
