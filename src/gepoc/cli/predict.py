@@ -65,6 +65,8 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     summary = summary.filter(regex=f"^({shown}{'' if predictions.scans is None else '|path'})$")
     summary = summary.dropna(axis=1, how="all")
     print(summary.to_string(index=False, max_rows=PATIENTS_SHOWN, float_format="{:.3f}".format))
+    if predictions.scans is not None:
+        print("Key slices moved the model most. They need not show the finding.")
     print(f"Wrote {' and '.join(map(str, tables))}")
 
 
