@@ -71,9 +71,10 @@ class Decoder:
                 if isinstance(result, str):
                     self.failures[path] = result
                     continue
+                is_unchanged = self._files.is_unchanged(path)
                 for frame, decoded in result.items():
                     known[path, frame] = decoded
-                    if self._files.is_unchanged(path):
+                    if is_unchanged:
                         memo.put(f"{frame} {path}", stamps[path], decoded)
         return [known.get(key) for key in keys]
 

@@ -35,7 +35,7 @@ class Candidate:
         else:
             clerk.wait()
             self.ledger.accept(task)
-        self.results, self._lacks_figures = without_figures(self.ledger), True
+        self.results = without_figures(self.ledger)
         if self.results.finished or time.monotonic() > self._figures_due:
             clerk.soon(self._compute_figures())
         else:
@@ -43,14 +43,13 @@ class Candidate:
 
     def catch_up(self) -> None:
         """Write the figures that have waited. All folds are on disk."""
-        if self._lacks_figures:
+        if self.ledger.folds and self.results.metrics is None:
             self._compute_figures()()
 
     def _compute_figures(self) -> Chore:
         """Returns their writing."""
         began = time.monotonic()
         self.results, write = prepare_results(self.ledger)
-        self._lacks_figures = False
         self._figures_due = began + (time.monotonic() - began) / SHARE_FOR_FIGURES
         return write
 

@@ -1,6 +1,6 @@
 """What the trained layers are fed: slices, or the frozen layers' output for them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -37,7 +37,3 @@ class Inputs:
 
     def batches(self, rows: np.ndarray, size: int) -> Iterator[Tensor]:
         return (self[batch] for batch in self.place(rows).split(size))
-
-    @torch.no_grad()
-    def map(self, function: Callable[[Tensor], Tensor], rows: np.ndarray, size: int) -> Tensor:
-        return torch.cat([function(batch) for batch in self.batches(rows, size)])
