@@ -28,10 +28,11 @@ SCAN_WORD = re.compile(WORD.format(rf"({KINDS}|{OCCASIONS})([-_ ]?\d+)?|t\d|{DAT
 BARE_WORD = re.compile(WORD.format(f"{KINDS}|{OCCASIONS}"))
 OCCASION, DATE_ALONE = re.compile(WORD.format(OCCASIONS)), re.compile(WORD.format(DATE))
 PERSON = re.compile(r"(?i)(?<![a-z\d])(p|pt|pat|patient|sub|subj|subject|case)[-_ ]?\d")
-GROUP = re.compile(
-    r"(?i)(site|cent(er|re)|hospital|scanner|batch|part|fold|split|set|task|class|label|grade|stage"
-    r"|type|group|cohort)s?[-_ ]?\d+"
+GROUP_WORDS = (
+    "site|cent(er|re)|hospital|scanner|batch|part|fold|split|set|task|class|label|grade|stage|type"
+    "|group|cohort"
 )
+GROUP = re.compile(rf"(?i)({GROUP_WORDS})s?[-_ ]?\d+")
 # nnU-Net numbers the channels of a case.
 CHANNEL = re.compile(r"_000\d$")
 # A folder or a prefix with more volumes than this, or with fewer of its like, is no person.
@@ -122,10 +123,10 @@ def _people_among(folders: dict[str, list[str]]) -> set[str]:
             return False
         left = [_less(name, SCAN_WORD) for name in inside]
         if are_many or (are_alike and len(folders) > 1):
-            return are_alike or _has_digit(folder) or not any(map(_has_digit, left))
-        if any(map(_has_digit, inside)):
+            return are_alike or has_digit(folder) or not any(map(has_digit, left))
+        if any(map(has_digit, inside)):
             return False
-        return not any(left) or (_has_digit(folder) and len(inside) == 1)
+        return not any(left) or (has_digit(folder) and len(inside) == 1)
 
     return {folder for folder, inside in folders.items() if is_a_person(folder, inside)}
 
@@ -168,5 +169,5 @@ def _less(name: str, words: re.Pattern[str]) -> str:
     return re.sub(r"([-_ ./])[-_ ./]+", r"\1", words.sub("", name)).strip("-_ ./")
 
 
-def _has_digit(text: str) -> bool:
+def has_digit(text: str) -> bool:
     return any(map(str.isdigit, text))

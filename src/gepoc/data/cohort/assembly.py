@@ -305,7 +305,7 @@ def _labelled_pool(
         check_patients=data.check_patients,
     )
     labels = source.label(files)
-    slices, labelled = labelled_slices(files, labels, data.rename, checks)
+    slices, labelled = labelled_slices(files, labels, data, checks)
     slices = slices if data.picture_offset is None else slices.all_as_ct()
     samples = Samples.of_single_slices(*zip(*labelled, strict=True))
     return _Pool(files, slices, samples, labels)

@@ -6,14 +6,15 @@ from collections.abc import Hashable, Iterable, Sequence
 from gepoc.data.checks import Checks
 from gepoc.data.files import Entry
 from gepoc.data.labels.source import Labelled
+from gepoc.data.namesakes import namesakes
 
 REMEDY = "name the patients in a column of data.labels, or with data.patient_folder"
 
 
 def check_guessed_patients(
-    entries: Sequence[Entry], labels: Sequence[Labelled], are_given: bool, checks: Checks
+    entries: Sequence[Entry], labels: Sequence[Labelled], are_given: bool, check: bool, checks: Checks
 ) -> None:
-    """`are_given` is whether the labels name the patients."""
+    """`are_given` is whether the labels name the patients, and `check` is `data.check_patients`."""
     volumes = {
         e.path: (e.patient, own) for e, own in zip(entries, labels, strict=True) if e.is_guessed
     }
@@ -26,10 +27,18 @@ def check_guessed_patients(
                 "table gives them different patients. The table was followed."
             )
         return
-    people = len({guess for guess, _ in volumes.values()})
+    people = {guess for guess, _ in volumes.values() if guess}
+    if check:
+        checks.problem(
+            "The names on each of these lines start alike. They may be one person's volumes, "
+            "which must not be both trained and tested on, or those of several people. If they "
+            f"are one person's, {REMEDY} (-1 for a folder each). If every volume is of another "
+            "person, add data.check_patients=false:",
+            map(", ".join, namesakes(people)),
+        )
     checks.warnings.append(
         f"Volumes carry no patient id, so their paths were read: {len(volumes):,} volumes are of "
-        f"{people:,} patients. `gepoc inspect` lists them. If that is wrong, {REMEDY}."
+        f"{len(people):,} patients. `gepoc inspect` lists them. If that is wrong, {REMEDY}."
     )
     if mixed := _several((guess, own.label) for guess, own in volumes.values()):
         checks.warnings.append(

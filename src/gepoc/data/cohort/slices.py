@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gepoc.config.data import DataSettings
 from gepoc.data.checks import Checks, listing
 from gepoc.data.cohort.columns import ColumnTable, objects
 from gepoc.data.cohort.guessed_patients import check_guessed_patients
@@ -95,13 +96,13 @@ class Slices(ColumnTable):
 
 
 def labelled_slices(
-    files: Files, labels: Labels, rename: Mapping[str, str | None] | None, checks: Checks
+    files: Files, labels: Labels, data: DataSettings, checks: Checks
 ) -> tuple[Slices, list[Labelled]]:
     """The usable slices that have a label, and those labels under their classes' names."""
     both = list(zip(files.entries, labels.entries, strict=True))
     names = class_names(
         (given.label for entry, given in both if isinstance(given, Labelled) and not entry.reason),
-        rename,
+        data.rename,
     )
     copies = _copies(both)
     wanted, classes = [], []
@@ -118,7 +119,7 @@ def labelled_slices(
         elif _is_readable(entry, checks):
             wanted.append(entry)
             classes.append(given._replace(label=name))
-    check_guessed_patients(wanted, classes, labels.names_patients, checks)
+    check_guessed_patients(wanted, classes, labels.names_patients, data.check_patients, checks)
     checks.problem(
         "The names of these classes are not UTF-8, so no table or report can show them. Rename "
         "their folders:",
