@@ -46,12 +46,17 @@ def _patients_of_rarer_class(positive: np.ndarray, people: np.ndarray) -> int:
 def _last_coefficient(
     positive: np.ndarray, design: np.ndarray, offset: np.ndarray | None, people: np.ndarray
 ) -> Figure:
-    # Imported here, since it takes a second, and only a finished run needs it.
+    # Imported here, since they take a second, and only a finished run needs them.
+    from scipy.optimize import brentq
     from statsmodels.genmod.families import Binomial
     from statsmodels.genmod.generalized_linear_model import GLM
 
+    # From its own start, very sure probabilities send statsmodels to 1e15, where it "converges".
+    start = None
+    if offset is not None:
+        start = [brentq(lambda a: special.expit(offset + a).mean() - positive.mean(), -50, 50)]
     with warnings.catch_warnings(action="ignore"):  # of separation, which `converged` tells too
-        fit = GLM(positive.astype(float), design, Binomial(), offset=offset).fit()
+        fit = GLM(positive.astype(float), design, Binomial(), offset=offset).fit(start)
     if not fit.converged:
         return Figure(reason="its fit does not converge")
     value = float(fit.params[-1])
