@@ -12,7 +12,11 @@ REMEDY = "name the patients in a column of data.labels, or with data.patient_fol
 
 
 def check_guessed_patients(
-    entries: Sequence[Entry], labels: Sequence[Labelled], are_given: bool, check: bool, checks: Checks
+    entries: Sequence[Entry],
+    labels: Sequence[Labelled],
+    are_given: bool,
+    check: bool,
+    checks: Checks,
 ) -> None:
     """`are_given` is whether the labels name the patients, and `check` is `data.check_patients`."""
     volumes = {

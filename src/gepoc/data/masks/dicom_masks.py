@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 
 from gepoc.data.formats import dicom_header, hounsfield
 from gepoc.data.formats.dicom_tags import frame_tags, numbers, text
@@ -44,13 +45,24 @@ class Segmentation(Mask):
         depth = min(own.slab, stack.slab) if is_overlapping else own.slab
         for frame, affine in enumerate(own.to_space):
             if self._kind == "LABELMAP":
-                marked = np.isin(hounsfield.stored_values(dataset, frame), values)
+                marked = np.isin(self._pixels(frame), values)
             elif self._segment_of(frame) in values:
                 full = dataset.MaximumFractionalValue if self._kind == "FRACTIONAL" else 1
-                marked = hounsfield.stored_values(dataset, frame) >= full / 2
+                marked = self._pixels(frame) >= full / 2
             else:
                 continue
             yield Block(marked[None], affine * [depth, 1, 1, 1])
+
+    def _pixels(self, frame: int) -> np.ndarray:
+        dataset = self._dataset
+        size, syntax = dataset.Rows * dataset.Columns, dataset.file_meta.TransferSyntaxUID
+        if dataset.BitsAllocated != 1 or not size % 8 or syntax.is_encapsulated:
+            return hounsfield.stored_values(dataset, frame)
+        # pydicom loses the end of a frame that starts within a byte.
+        start, skip = divmod(frame * size, 8)
+        packed = np.frombuffer(dataset.PixelData, np.uint8, (skip + size + 7) // 8, start)
+        bits = np.unpackbits(packed, bitorder="little")
+        return bits[skip : skip + size].reshape(dataset.Rows, dataset.Columns)
 
     def _segment_of(self, frame: int) -> int:
         tags = frame_tags(self._dataset, frame, "SegmentIdentificationSequence")
@@ -59,6 +71,12 @@ class Segmentation(Mask):
 
 class StructureSet(Mask):
     def __init__(self, dataset: Dataset) -> None:
+        # pydicom reads a file that is cut short as one with fewer contours, or none.
+        contours = dataset.get_item("ROIContourSequence")
+        if contours is None or (
+            isinstance(contours, RawDataElement) and len(contours.value or b"") < contours.length
+        ):
+            raise GepocError("truncated: the file ends before its contours do")
         self._dataset = dataset
 
     def segments(self) -> list[Segment]:
@@ -69,7 +87,7 @@ class StructureSet(Mask):
 
     def shapes(self, segments: Sequence[Segment], stack: Stack) -> Iterator[Contours]:
         names = {segment.value: segment.name for segment in segments}
-        for structure in self._dataset.get("ROIContourSequence") or ():
+        for structure in self._dataset.ROIContourSequence:
             if (name := names.get(int(structure.ReferencedROINumber))) is None:
                 continue
             contours = structure.get("ContourSequence") or ()

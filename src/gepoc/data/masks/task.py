@@ -9,7 +9,7 @@ from gepoc.io.files import digest
 from gepoc.io.process_pool import ProcessPool
 
 # Raise it whenever a mask would mark other pixels: areas are cached.
-MASKS_VERSION = 2
+MASKS_VERSION = 3
 # As a segment, it stands for every one.
 ALL = "all"
 

@@ -21,12 +21,16 @@ class VolumeMask(Mask):
         self._volume, self._name, self.has_names = volume, name, bool(volume.segments)
 
     def segments(self) -> list[Segment]:
-        if self._volume.segments:
-            return list(self._volume.segments)
-        values = {
-            value for plane in self._layers[0] for value in np.unique(plane[plane != 0]).tolist()
-        }
-        return [Segment(self._name, value, 0) for value in sorted(values)]
+        if not (named := self._volume.segments):
+            return [Segment(self._name, value, 0) for value in sorted(self._values(0))]
+        for layer in {segment.layer for segment in named}:
+            # Or the segment would seem empty, and its scan negative.
+            if unnamed := self._values(layer) - {s.value for s in named if s.layer == layer}:
+                raise GepocError(
+                    f"it holds the value {min(unnamed)}, which its header gives to no segment; "
+                    "save it again in 3D Slicer, or as a plain label map"
+                )
+        return list(named)
 
     def shapes(self, segments: Sequence[Segment], stack: Stack) -> Iterator[Block]:
         for layer in {segment.layer for segment in segments}:
@@ -40,6 +44,10 @@ class VolumeMask(Mask):
         if max(shape := self._volume.axial_shape) == 1:
             return False
         return check_grid(shape, self._volume.axial_affine, stack)
+
+    def _values(self, layer: int) -> set[int]:
+        planes = self._layers[layer]
+        return {value for plane in planes for value in np.unique(plane[plane != 0]).tolist()}
 
     @cached_property
     def _layers(self) -> list[np.ndarray]:
