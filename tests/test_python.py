@@ -106,6 +106,11 @@ def test_a_stored_run_is_typed_and_displays_no_patient(reference_run):
     assert f"{auc:.3f}" in run._repr_html_() and "SYNTHETIC" not in run._repr_html_()
 
 
+def test_predict_takes_a_run_as_it_was_returned(phantoms, reference_run, monkeypatch):
+    monkeypatch.setenv("HOME", str(phantoms))
+    assert len(gepoc.predict(gepoc.open(reference_run), "~/control").slices) == 24
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

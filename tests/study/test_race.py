@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from gepoc.cli import main
+from gepoc.cli.race import compose_race
 from gepoc.study import executors
 from tests.study.test_watching import check_curves, check_epoch_lines
 from tests.support import failure, fold_stamps, gepoc, outcome, results, table, tiny
@@ -98,6 +99,23 @@ def test_a_race_takes_new_candidates_and_outlives_those_that_fail(phantoms, race
     assert (len(states), states.count("failed"), len(rows)) == (8, 2, 3)
 
 
+def test_the_races_folder_is_no_run_and_status_tells_who_is_out(raced, capsys):
+    assert f"`gepoc status {raced}` lists" in failure(capsys, "restore", raced)
+    gepoc("status", raced)
+    lines, (winner, losers) = capsys.readouterr().out.splitlines(), winner_and_losers(raced)
+    states = {Path(line.split()[0]).name: line.rpartition("  ")[2] for line in lines[1:]}
+    assert states == {winner.name: "complete", **{run.name: "out of its race" for run in losers}}
+
+
+def test_a_presets_sweep_makes_candidates_unless_it_is_overridden(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text(
+        "# @package _global_\nhydra: {sweeper: {params: {train.epochs: '1,2', data.pairs: '8,12'}}}"
+    )
+    _, entries = compose_race(["experiment=mine", "data.pairs=10"], tmp_path)
+    assert [(each.train.epochs, each.data.pairs) for _, each, _ in entries] == [(1, 10), (2, 10)]
+
+
 def test_a_candidate_that_cannot_start_is_listed(phantoms, tmp_path):
     gepoc(*command(phantoms, tmp_path, "model.freeze=none,no_such_layer"))
     assert [row["state"] for row in summary(tmp_path)] == ["winner, complete", "failed"]
@@ -134,6 +152,7 @@ def test_the_answer_is_the_same_however_it_is_reached(
     [
         (["seed=0,1"], "differ in cv.seed"),
         (["data.pairs=12,20"], "differ in data.pairs"),
+        (["experiment=gepoc_paper", "train.weight_decay=0,0.1"], "data.pairs (124, 250, 374,"),
         (["data.positive=control,appendicitis"], "images, labels or patients"),
         (["race.margin=0.01,0.02"], "one value of race.margin"),
         (["compute.checkpoint_seconds=1,2"], "train alike"),

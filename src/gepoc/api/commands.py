@@ -1,5 +1,6 @@
 """Each function takes its command's overrides, and prints what that prints."""
 
+from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,7 +20,7 @@ from gepoc.errors import GepocError
 from gepoc.metrics.registry import PRIMARY
 
 Labels: TypeAlias = pd.DataFrame | pd.Series | None
-Folder = str | Path
+Folder = str | PathLike[str]
 
 
 def train(*overrides: str, labels: Labels = None, config_dir: Folder | None = None) -> StoredRun:
@@ -72,11 +73,11 @@ def race(*overrides: str, labels: Labels = None, config_dir: Folder | None = Non
         return FinishedRace.of(folder, racing.race(folder, entries))
 
 
-def compare(*runs: StoredRun | Folder, metric: str | None = None) -> Comparison:
+def compare(*runs: Folder, metric: str | None = None) -> Comparison:
     """Rank runs, or folders of runs, that share a split. By default, by their own metric."""
     if metric and metric.lower() not in PRIMARY:
         raise GepocError(f"metric={metric}: choose from {', '.join(PRIMARY)}")
-    folders = [run.folder if isinstance(run, StoredRun) else Path(run).expanduser() for run in runs]
+    folders = [Path(run).expanduser() for run in runs]
     with session():
         return Comparison.of(rank_runs(folders, metric and metric.lower()))
 

@@ -32,8 +32,7 @@ class StoredRun:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        if not (folder / layout.MANIFEST).exists():
-            raise GepocError(f"{folder} is not a run folder. `gepoc status DIR` lists the runs")
+        layout.check_is_run(folder)
         results = Results.read(folder / layout.RESULTS)
         if not results.metrics:  # before the first fold, or between quick ones
             return cls(folder.absolute(), results, pd.DataFrame())
@@ -50,6 +49,10 @@ class StoredRun:
     @property
     def report(self) -> Path:
         return self.folder / layout.REPORT
+
+    def __fspath__(self) -> str:
+        """So that a run goes wherever its folder does."""
+        return str(self.folder)
 
     def __repr__(self) -> str:
         return f"<{self.folder.name}: {wording.headline(self.results)}>"

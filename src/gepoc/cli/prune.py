@@ -79,7 +79,7 @@ def _reason_to_keep(run: Path, only_dropped: bool) -> str | None:
         return "missing"
     try:
         if only_dropped and not pruning.was_only_dropped(run):
-            return "not just a dropped candidate"
+            return "it won, still races or was trained alone"
         if not pruning.removable(run):
             return "it has no weights"
         if _is_known_by_its_weights(run):

@@ -41,12 +41,11 @@ def compose_race(
     """The race's folder and its candidates."""
     with short_errors(), engine(config_dir) as hydra:
         overrides = as_typed(overrides, sweeping=True)
-        folder = jobs.study_folder(
-            hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN), "race"
-        )
+        composed = hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN)
+        folder = jobs.study_folder(composed, "race")
         entries = [
             (own, *jobs.compose_job(hydra, CONFIG_NAME, own))
-            for own in jobs.combinations(hydra, overrides)
+            for own in jobs.combinations(hydra, jobs.with_preset(composed))
         ]
     jobs.refuse_a_single_run(folder)
     _check([config for _, config, _ in entries])
@@ -58,6 +57,12 @@ def _check(configs: Sequence[Config]) -> None:
 
     if len(configs) < 2:
         raise GepocError("a race needs candidates: give values with commas, as model=alexnet,timm")
+    if len(sizes := dict.fromkeys(each.data.pairs for each in configs)) > 1:
+        raise GepocError(
+            f"the candidates differ in data.pairs ({', '.join(map(str, sizes))}), by your "
+            "overrides or a preset's sweep. A race is on one cohort: give data.pairs one value, "
+            "or null for all of it"
+        )
     check_split_settings(configs)
     if keys := differing([flatten(each.model_dump(include=SHARED)) for each in configs])[0]:
         raise GepocError(f"a race has one value of {', '.join(keys)}")

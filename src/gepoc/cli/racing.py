@@ -91,6 +91,7 @@ def _finish_winner(race: Race) -> None:
             )
             chosen.write(winner.run.folder / layout.CHOSEN)
     winner.run.unseal()
+    log.info("The winner's own figures, not corrected for the choice:")
     show_end(results := write_results(winner))
     log.info("The winner's report: %s", write_run_report(winner, results))
 

@@ -15,7 +15,7 @@ from gepoc.report import formatting
 from gepoc.store import layout
 from gepoc.store.fold_record import ARRAYS, RECORD, WEIGHTS, fold_name, is_pruned
 from gepoc.store.lock import is_in_use
-from gepoc.store.pruning import pruned_fits
+from gepoc.store.pruning import pruned_fits, was_only_dropped
 from gepoc.store.results import Results
 from gepoc.store.study_record import find_runs
 
@@ -41,8 +41,16 @@ def _cells(run: Path) -> list[str]:
         done = len(results.folds) - sum(name.startswith("fold") for name in lacking)
         state = f"damaged: {', '.join(lacking)}; train again"
         return [f"{done}/{results.planned_folds}", "-", "-", results.metric, state]
-    state = formatting.state(results) + (", pruned" if pruned_fits(run) else "")
+    state = "out of its race" if _is_out(run) else formatting.state(results)
+    state += ", pruned" if pruned_fits(run) else ""
     return [*formatting.progress_cells(results), results.metric, "running" if running else state]
+
+
+def _is_out(run: Path) -> bool:
+    try:
+        return was_only_dropped(run)
+    except GepocError:  # a damaged log of decisions, on which no result depends
+        return False
 
 
 def _lacking(run: Path, results: Results) -> list[str]:

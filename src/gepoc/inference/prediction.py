@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,10 +34,11 @@ class Predictions:
     patients: pd.DataFrame
     left_out: dict[str, int]  # how many files were not scored, by reason
     warnings: tuple[str, ...]
+    patient_score: str  # the `mean` or the `max` of what was scored of each patient
 
 
 def predict(
-    run: str | Path,
+    run: str | PathLike[str],
     paths: str | Path | Sequence[str | Path],
     device: str = "auto",
     *,
@@ -51,7 +53,7 @@ def predict(
     `run` is a run folder or a bundle. `trust` lets it name any code as its network. The other
     keywords are the `data` settings of those names.
     """
-    path = Path(run)
+    path = Path(run).expanduser()
     model = (
         read_bundle(path, trust) if path.is_file() else model_of_run(Ledger(Run.open(path)), trust)
     )
@@ -59,7 +61,7 @@ def predict(
     paths = [paths] if isinstance(paths, str | Path) else paths
     with TemporaryDirectory() as scratch:  # these slices are seen once, so none is kept
         cohort = build_unlabelled(
-            list(map(Path, paths)),
+            [Path(each).expanduser() for each in paths],
             about.preprocessing.with_picture_offset(picture_offset),
             Path(scratch),
             plane=about.plane,
@@ -102,6 +104,7 @@ def predict(
         patients,
         cohort.remarks.left_out,
         tuple(warnings),
+        rule.patient_score,
     )
 
 

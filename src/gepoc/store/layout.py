@@ -1,5 +1,6 @@
 """The names in a run folder. Quick to import."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,6 +38,17 @@ RESERVED = (
     *(VALIDATION_PREDICTIONS, PATIENT_PREDICTIONS, SLICE_EVIDENCE, EXPORTS, SEALED, CHOSEN),
     *(DECISIONS, REPORT, FIGURES, FROZEN_WEIGHTS, FOLDS, WORK, EXTERNAL),
 )
+
+
+def check_is_run(folder: Path) -> None:
+    if (folder / MANIFEST).exists():
+        return
+    if (folder / STUDY).exists():
+        raise GepocError(
+            f"{folder} is not a run folder, but a race's or a sweep's. Give one of its runs: "
+            f"`gepoc status {shlex.quote(str(folder))}` lists them"
+        )
+    raise GepocError(f"{folder} is not a run folder. `gepoc status DIR` lists the runs")
 
 
 def refuse_to_overwrite(folder: Path, names: Sequence[str]) -> None:

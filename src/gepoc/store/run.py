@@ -33,8 +33,7 @@ class Run:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        if not (folder / layout.MANIFEST).exists():
-            raise GepocError(f"{folder} is not a run folder. `gepoc status DIR` lists the runs")
+        layout.check_is_run(folder)
         stored = Manifest.read(folder / layout.MANIFEST)
         cohort = stored.cohort.restore(stored.config)
         return cls(folder, stored.config, cohort, stored.identity, stored.weights)
