@@ -96,9 +96,10 @@ def test_the_report_speaks_of_scans_and_shows_the_slices_that_counted(run):
     assert int(caption.split(",")[0]) in finding_at(int(first["path"][-10:-7]))
 
 
-def test_predict_and_evaluate_score_new_scans_and_list_their_slices(run, tmp_path):
+def test_predict_and_evaluate_score_new_scans_and_list_their_slices(run, tmp_path, capsys):
     new = write_scans(tmp_path / "new", range(100, 108))
     gepoc("predict", run, new, "-o", tmp_path / "out.csv")
+    assert "most toward appendicitis, whatever the prediction" in capsys.readouterr().out
     scored, slices = table(tmp_path / "out.csv"), table(tmp_path / "out_slices.csv")
     assert [path.partition("/")[0] for path in scored["path"]] == scored["prediction"].tolist()
     assert (len(scored), len(slices), share_pointed_at(slices)) == (8, 8 * SLICES, 1)

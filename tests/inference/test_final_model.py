@@ -133,6 +133,24 @@ def test_predict_writes_slices_in_anatomical_order_and_a_summary(run, elsewhere,
     assert "--overwrite" in failure(capsys, "predict", run, elsewhere)
 
 
+def test_predict_says_how_to_read_a_highest_score_and_a_threshold(
+    phantoms, reference_run, elsewhere, tmp_path, capsys
+):
+    def printed(*overrides):
+        gepoc("train", *tiny(phantoms, tmp_path / "own"), *overrides)
+        capsys.readouterr()
+        gepoc("predict", tmp_path / "own", elsewhere, "--overwrite")
+        patients = table("scores_patients.csv")
+        odd = (patients[POSITIVE] > 0.5) != (patients["prediction"] == "appendicitis")
+        text = capsys.readouterr().out
+        assert ("need not be the most probable" in text) == odd.any()
+        return "most suspect slice" in text, odd.any()
+
+    shutil.copytree(reference_run, tmp_path / "own")
+    assert printed("report.patient_score=max", "report.threshold=specificity:0.99") == (True, True)
+    assert not printed()[0]
+
+
 def test_an_unfinished_run_has_no_model(run, elsewhere, capsys):
     shutil.rmtree(run / "folds" / "fold-0")
     assert "unfinished" in failure(capsys, "predict", run, elsewhere)

@@ -5,14 +5,19 @@ import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gepoc.cli.trust_option import add_trust
 from gepoc.errors import GepocError
 
+if TYPE_CHECKING:
+    from gepoc.inference.prediction import Predictions
+
 log = logging.getLogger(__name__)
 
 PATIENTS_SHOWN = 20
+PROBABILITY = "probability_"
+SHOWN = f"patient|slices|prediction|{PROBABILITY}.*|threshold"
 # Of `data`, those that say how to read new files. For the others, the run's own apply.
 SETTINGS = ("patient_folder", "picture_offset", "check_patients", "check_values")
 
@@ -60,14 +65,29 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         log.warning("left out %d: %s", count, reason)
     for warning in predictions.warnings:
         log.warning(warning)
-    shown = "patient|slices|prediction|probability_.*|threshold|key_slices|speak_for"
-    summary = predictions.patients if predictions.scans is None else predictions.scans
-    summary = summary.filter(regex=f"^({shown}{'' if predictions.scans is None else '|path'})$")
-    summary = summary.dropna(axis=1, how="all")
-    print(summary.to_string(index=False, max_rows=PATIENTS_SHOWN, float_format="{:.3f}".format))
-    if predictions.scans is not None:
-        print("Key slices moved the model most. They need not show the finding.")
-    print(f"Wrote {' and '.join(map(str, tables))}")
+    print(_summary(predictions))
+    print(f"Wrote {', '.join(map(str, tables))}")
+
+
+def _summary(predictions: "Predictions") -> str:
+    """A row for each patient or scan, and what it takes to read them rightly."""
+    if predictions.scans is None:
+        rows, notes = predictions.patients.filter(regex=f"^({SHOWN})$"), []
+        if predictions.patient_score == "max":
+            notes.append("The figures go by each patient's most suspect slice, not by a mean.")
+    else:
+        rows = predictions.scans.filter(regex=f"^({SHOWN}|path|key_slices)$")
+        first, *others = predictions.scans["speak_for"].unique()
+        toward = "the predicted class" if others else f"{first}, whatever the prediction"
+        notes = [f"Key slices count most toward {toward}. They need not show a finding."]
+    likeliest = rows.filter(like=PROBABILITY).idxmax(axis=1).str.removeprefix(PROBABILITY)
+    if ((rows["prediction"] != likeliest) & (rows["prediction"] != "")).any():
+        notes.append(
+            "A prediction goes by the model's threshold, so it need not be the most probable class."
+        )
+    rows = rows.dropna(axis=1, how="all")
+    table = rows.to_string(index=False, max_rows=PATIENTS_SHOWN, float_format="{:.3f}".format)
+    return "\n".join([table, *notes])
 
 
 def _settings(overrides: list[str]) -> dict[str, Any]:
