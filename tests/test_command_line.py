@@ -7,6 +7,7 @@ import shlex
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -125,6 +126,19 @@ def test_a_sweeps_summary_keeps_the_folder_of_its_command_as_typed(capsys):
     overrides = ["data.positive=1", "data.root=nowhere", "device=cpu"]
     failure(capsys, "train", "-m", *overrides)
     assert Path("runs", f"sweep-{digest(overrides)[:8]}").exists()
+
+
+def test_the_version_is_shown(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        gepoc("--version")
+    assert capsys.readouterr().out == f"gepoc {version('gepoc')}\n"
+
+
+def test_inspect_says_when_it_shows_the_demo(phantoms, capsys):
+    gepoc("inspect", *tiny(phantoms))
+    assert "synthetic" not in capsys.readouterr().out
+    gepoc("inspect", "data.size=32")
+    assert "the demo's synthetic cohort" in capsys.readouterr().out
 
 
 def test_a_config_folder_may_have_an_odd_name():

@@ -45,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         subparsers.add_parser(name, help=summary, description=summary)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     command = parser.parse_args(arguments[:1]).command
 
     limit_spinning()
@@ -60,6 +61,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\nInterrupted. Run the same command again to go on.", file=sys.stderr)
         return 130
     return 0
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # only now: it would slow every other start
+
+        print(f"gepoc {version('gepoc')}")
+        parser.exit()
 
 
 def limit_spinning() -> None:

@@ -46,6 +46,8 @@ def inspect(config: Config) -> Inspection:
     check_outside_data(folder, data)
     traits = config.report.subgroups or ()
     cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir, traits)
+    if config.data.root is None:
+        print("There is no data.root, so this is the demo's synthetic cohort.")
     print(describe(cohort))
     _print_duplicates(cohort)
 
