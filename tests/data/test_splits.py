@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from gepoc import GepocError
 from gepoc.config.data import SplitSettings
-from gepoc.data.cohort.dealing import assign_parts, audit
+from gepoc.data.cohort.dealing import assign_parts
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.split import HOLDOUT
+from gepoc.data.cohort.splitting import audit
 from tests.data.scans import build, listed, noise, write_classes, write_ct
 
 

@@ -38,14 +38,11 @@ FileResult = dict[int, Decoded] | str  # by frame, or what is wrong with the fil
 class Decoder:
     """Decodes slices into the cache, and remembers what their pixels show."""
 
-    def __init__(
-        self, files: Files, preprocessing: Preprocessing, cache_dir: Path, processes: ProcessPool
-    ) -> None:
-        self._files, self.preprocessing = files, preprocessing
-        self._cache_dir, self._processes = cache_dir, processes
+    def __init__(self, files: Files, preprocessing: Preprocessing, processes: ProcessPool) -> None:
+        self._files, self.preprocessing, self._processes = files, preprocessing, processes
         # These decide how a picture is interpreted.
         subject = f"pixels {VALUES_VERSION} {preprocessing.channels} {preprocessing.picture_offset}"
-        self._memo = Memo(cache_dir, files.root, subject, PREPROCESSING_VERSION)
+        self._memo = Memo(files.cache_dir, files.root, subject, PREPROCESSING_VERSION)
         # Why each file that could not be decoded failed, by path.
         self.failures: dict[str, str] = {}
 
@@ -64,7 +61,7 @@ class Decoder:
             whole = [(e.path, e.frame) for e in entries if e.header.is_volume and e.path in begun]
             unknown = list({*unknown, *whole})
             offsets = {entry.path: entry.header.offset for entry in entries}
-            cache = _slice_cache(self._cache_dir) if keep else None
+            cache = _slice_cache(self._files.cache_dir) if keep else None
             for path, result in _decode(
                 self._files.root, unknown, offsets, self.preprocessing, cache, self._processes
             ):

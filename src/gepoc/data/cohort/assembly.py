@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, overload
+from typing import overload
 
 import numpy as np
 import pandas as pd
@@ -18,34 +18,22 @@ import pandas as pd
 from gepoc.config.data import DataSettings, SplitSettings
 from gepoc.data.cache import Decoder
 from gepoc.data.checks import Checks
-from gepoc.data.cohort import dealing, own_split, patients, sampling, scans
-from gepoc.data.cohort.background import named_background
+from gepoc.data.cohort import patients, sampling, scans, splitting
 from gepoc.data.cohort.cohort import Cohort, SplitCohort
 from gepoc.data.cohort.columns import objects
 from gepoc.data.cohort.extent import has_mixed_patients, labels_whole_scans
 from gepoc.data.cohort.patients import Unknown
 from gepoc.data.cohort.pixel_checks import check_pixels
+from gepoc.data.cohort.pool import as_scans, decoded_draw, labelled_pool, with_people
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.shortcuts import shortcut_warnings
-from gepoc.data.cohort.slices import Slices, labelled_slices, unlabelled_slices
+from gepoc.data.cohort.slices import Slices, unlabelled_slices
 from gepoc.data.cohort.traits import check_traits
-from gepoc.data.files import Files, index_files
+from gepoc.data.files import index_files
 from gepoc.data.labels.classes import match_classes, order_classes
-from gepoc.data.labels.registry import label_source
-from gepoc.data.labels.source import Labels
 from gepoc.data.preprocessing import Preprocessing
-from gepoc.data.root import data_root
 from gepoc.errors import GepocError
 from gepoc.io.process_pool import ProcessPool
-
-
-class _Pool(NamedTuple):
-    """All that could be drawn, from headers and labels alone."""
-
-    files: Files
-    slices: Slices
-    samples: Samples
-    labels: Labels
 
 
 @contextmanager
@@ -82,58 +70,46 @@ def build_cohort(
     checks, preprocessing = Checks(), Preprocessing.of(data)
     with ProcessPool() as processes, _rarely_collecting():
         columns = [*traits, *(cv.columns if cv else ())]
-        files, slices, pool, labels = _labelled_pool(data, cache_dir, processes, checks, columns)
-        classes = order_classes(Counter(pool.label), data.positive, labels.heading, checks)
-        check_traits(traits, pool, checks)
-        unknown = Unknown.REFUSED if by_patient else Unknown.ALONE
-        pool = _identified(pool, slices, data, unknown, checks)
-        scans.check_evident(slices, pool, data, checks)
-        whole = labels_whole_scans(pool, slices, files)
+        pool = labelled_pool(data, cache_dir, processes, checks, columns)
+        counts = Counter(pool.samples.label)
+        classes = order_classes(counts, data.positive, pool.labels.heading, checks)
+        check_traits(traits, pool.samples, checks)
+        pool = with_people(pool, data, Unknown.REFUSED if by_patient else Unknown.ALONE, checks)
+        whole = labels_whole_scans(pool.samples, pool.slices, pool.files)
         if preprocessing.by_scan:
-            slices, pool = _by_scan(_Pool(files, slices, pool, labels), classes, data, checks)
-            if lacking := sorted(set(classes) - set(pool.label)):
+            pool = as_scans(pool, classes, data, checks)
+            if lacking := sorted(set(classes) - set(pool.samples.label)):
                 checks.problem(f"As whole scans, none is of the class {', '.join(lacking)}.")
-        focal = has_mixed_patients(pool) or not (whole or preprocessing.by_scan)
-        order, parts = sampling.shuffled_order(pool, seed), None
+        focal = has_mixed_patients(pool.samples) or not (whole or preprocessing.by_scan)
+        order, parts = sampling.shuffled_order(pool.samples, seed), None
         if cv:
-            cv, parts = own_split.split_pool(pool, slices, cv, seed, checks)
+            cv, parts = splitting.split_pool(pool.samples, pool.slices, cv, seed, checks)
             sampling.check_reaches_every_part(data.pairs, cv, checks)
             if parts is not None:
-                order = sampling.parts_in_turn(order, pool, parts, cv)
-        decoder = Decoder(files, preprocessing, cache_dir, processes)
-        with_undrawn = bool(cv and pool.has_patient.all())
-        draw = sampling.draw(
-            pool,
-            slices,
-            order,
-            data.pairs,
-            decoder,
-            checks,
-            check_values=data.check_values,
-            with_undrawn=with_undrawn,
+                order = sampling.parts_in_turn(order, pool.samples, parts, cv)
+        decoder = Decoder(pool.files, preprocessing, processes)
+        with_undrawn = bool(cv and pool.samples.has_patient.all())
+        draw, slices, met = decoded_draw(
+            pool, order, data, decoder, checks, with_undrawn=with_undrawn
         )
-        used = np.concatenate([draw.rows, draw.undrawn])
-        slices, pool = _in_context(files, draw.slices, pool, used, decoder, checks)
 
-    met = patients.join_by_images(pool, slices, checks)[used].renumbered()
     is_drawn = np.arange(len(met)) < len(draw.rows)
     own_slices, samples = met[is_drawn].with_own_slices(slices)
     split = None
     if cv and parts is not None:
-        had_duplicates = (
-            draw.met_duplicates or samples.patient_count != pool[draw.rows].patient_count
-        )
-        split = own_split.settle_split(samples, parts[draw.rows], had_duplicates, cv, seed, checks)
-        dealing.audit(split, samples, own_slices, cv)
+        were_joined = samples.patient_count != pool.samples[draw.rows].patient_count
+        had_duplicates = draw.met_duplicates or were_joined
+        split = splitting.settle_split(samples, parts[draw.rows], had_duplicates, cv, seed, checks)
+        splitting.audit(split, samples, own_slices, cv)
     checks.warnings += shortcut_warnings(samples, own_slices)
-    shared, remarks = (files.root, preprocessing, classes), checks.remarks()
+    shared, remarks = (pool.files.root, preprocessing, classes), checks.remarks()
     if split is None or parts is None:
         return Cohort(*shared, own_slices, samples, remarks)
 
     undrawn = None
     if len(draw.undrawn):
         their_slices, others = met[~is_drawn].with_own_slices(slices)
-        their_split = dealing.place_undrawn(others, parts[draw.undrawn], samples, split)
+        their_split = splitting.place_undrawn(others, parts[draw.undrawn], samples, split)
         undrawn = SplitCohort(*shared, their_slices, others, remarks, their_split)
     cohort = SplitCohort(*shared, own_slices, samples, remarks, split, undrawn)
     return replace(cohort, is_focal=focal, labels_whole_scans=whole)
@@ -155,28 +131,24 @@ def build_external(
     runs_own = preprocessing.model_dump(include={"picture_offset", "context"})
     data = data.model_copy(update=runs_own | {"sample": preprocessing.unit})
     with ProcessPool() as processes:
-        files, slices, pool, labels = _labelled_pool(data, cache_dir, processes, checks)
-        matched = match_classes(set(pool.label), classes, checks)
-        pool = replace(pool, label=objects(map(matched.get, pool.label)))
-        pool = _identified(pool, slices, data, Unknown.BY_STUDY, checks)
-        scans.check_evident(slices, pool, data, checks)
+        pool = labelled_pool(data, cache_dir, processes, checks)
+        matched = match_classes(set(pool.samples.label), classes, checks)
+        labels = objects(map(matched.get, pool.samples.label))
+        pool = pool._replace(samples=replace(pool.samples, label=labels))
+        pool = with_people(pool, data, Unknown.BY_STUDY, checks)
         if preprocessing.by_scan:
-            slices, pool = _by_scan(_Pool(files, slices, pool, labels), classes, data, checks)
-        decoder = Decoder(files, preprocessing, cache_dir, processes)
-        order = sampling.shuffled_order(pool, seed)
-        draw = sampling.draw(
-            pool, slices, order, data.pairs, decoder, checks, check_values=data.check_values
-        )
-        slices, pool = _in_context(files, draw.slices, pool, draw.rows, decoder, checks)
-    pool = patients.join_by_images(pool, slices, checks)
-    slices, samples = pool[draw.rows].renumbered().with_own_slices(slices)
+            pool = as_scans(pool, classes, data, checks)
+        decoder = Decoder(pool.files, preprocessing, processes)
+        order = sampling.shuffled_order(pool.samples, seed)
+        _, slices, samples = decoded_draw(pool, order, data, decoder, checks)
+    slices, samples = samples.with_own_slices(slices)
     if not samples.has_patient.all() or patients.has_one_id(samples):
         checks.warnings.append(
             "The patients are unknown or all have one id, so they cannot be told from one another "
             f"or from those trained on. {patients.OTHER_SOURCES}."
         )
     checks.warnings += shortcut_warnings(samples, slices)
-    return Cohort(files.root, preprocessing, classes, slices, samples, checks.remarks())
+    return Cohort(pool.files.root, preprocessing, classes, slices, samples, checks.remarks())
 
 
 def build_unlabelled(
@@ -207,7 +179,7 @@ def build_unlabelled(
         checks.problem("These are no usable slices:", refused)
         slices, ids = unlabelled_slices(files, checks)
         slices = slices if preprocessing.picture_offset is None else slices.all_as_ct()
-        decoder = Decoder(files, preprocessing, cache_dir, processes)
+        decoder = Decoder(files, preprocessing, processes)
         shown = sampling.decode_into(slices, np.arange(len(slices)), decoder)
     checks.bad_files(decoder.failures)
     if check_values:
@@ -233,82 +205,26 @@ def build_unlabelled(
     if repeats := len(telling) - len(set(telling)):
         checks.warnings.append(f"{repeats:,} slice(s) repeat another, and are scored again.")
 
-    names = pd.Series(samples.patient, dtype=object).fillna("").groupby(samples.person)
-    order = slices.anatomical_order(names.transform("first").tolist())
-    slices, samples = slices[order], replace(samples[order], slices=samples.slices).renumbered()
-    is_loose = pd.isna(slices.series) & ~samples.has_patient
-    if (preprocessing.by_scan or preprocessing.context) and is_loose.any():
-        checks.warnings.append(
-            "The pictures in each folder are taken for one scan. If they are of several people, "
-            "the scores mean nothing: give each scan a folder."
-        )
-    if preprocessing.by_scan:
+    slices, samples = _in_anatomical_order(slices, samples)
+    if preprocessing.by_scan or preprocessing.context:
+        if (pd.isna(slices.series) & ~samples.has_patient).any():
+            checks.warnings.append(
+                "The pictures in each folder are taken for one scan. If they are of several "
+                "people, the scores mean nothing: give each scan a folder."
+            )
         whole = scans.gather(files, slices, samples)
-        samples = scans.as_samples(whole, samples, (), None, checks)
-    elif preprocessing.context:
-        whole = scans.gather(files, slices, samples)
-        samples = scans.with_neighbours(whole, samples, preprocessing.context, checks)
+        if preprocessing.by_scan:
+            samples = scans.as_samples(whole, samples, (), None, checks)
+        else:
+            samples = scans.with_neighbours(whole, samples, preprocessing.context, checks)
     return Cohort(root, preprocessing, (), slices, samples, checks.remarks())
 
 
-def _by_scan(
-    pool: _Pool, classes: Sequence[str], data: DataSettings, checks: Checks
-) -> tuple[Slices, Samples]:
-    files, slices, samples, labels = pool
-    whole = scans.gather(files, slices, samples)
-    whole = scans.without_dropped_labels(whole, samples, files, labels, checks)
-    if not whole.rows:
-        raise GepocError("Every scan has a slice whose label data.rename leaves out.")
-    background = named_background(classes, data.outside_range)
-    samples = scans.as_samples(whole, samples, classes, background, checks)
-    return whole.slices, samples
-
-
-def _in_context(
-    files: Files, slices: Slices, pool: Samples, used: np.ndarray, decoder: Decoder, checks: Checks
-) -> tuple[Slices, Samples]:
-    """Single slices with their neighbours, if those are asked for. Decodes those of `used`."""
-    settings = decoder.preprocessing
-    if settings.by_scan or not settings.context:
-        return slices, pool
-    whole = scans.gather(files, slices, pool)
-    pool = scans.with_neighbours(whole, pool, settings.context, checks)
-    sampling.decode_into(whole.slices, np.unique(pool[used].members()[1]), decoder)
-    checks.bad_files(decoder.failures)
-    checks.raise_problems()
-    return whole.slices, pool
-
-
-def _identified(
-    pool: Samples, slices: Slices, data: DataSettings, unknown: Unknown, checks: Checks
-) -> Samples:
-    by_folder = data.patient_folder is not None
-    return patients.identify(
-        pool, slices, unknown, checks, check=data.check_patients, by_folder=by_folder
-    )
-
-
-def _labelled_pool(
-    data: DataSettings,
-    cache_dir: Path,
-    processes: ProcessPool,
-    checks: Checks,
-    traits: Sequence[str] = (),
-) -> _Pool:
-    root, source = data_root(data), label_source(data, checks, traits)
-    files = index_files(
-        root,
-        cache_dir,
-        processes,
-        plane=data.plane,
-        patient_folder=data.patient_folder,
-        check_patients=data.check_patients,
-    )
-    labels = source.label(files)
-    slices, labelled = labelled_slices(files, labels, data, checks)
-    slices = slices if data.picture_offset is None else slices.all_as_ct()
-    samples = Samples.of_single_slices(*zip(*labelled, strict=True))
-    return _Pool(files, slices, samples, labels)
+def _in_anatomical_order(slices: Slices, samples: Samples) -> tuple[Slices, Samples]:
+    """`samples` are single slices, row for row."""
+    names = pd.Series(samples.patient, dtype=object).fillna("").groupby(samples.person)
+    order = slices.anatomical_order(names.transform("first").tolist())
+    return slices[order], replace(samples[order], slices=samples.slices).renumbered()
 
 
 def _common_root(paths: Sequence[Path | str], checks: Checks) -> tuple[Path, tuple[str, ...]]:

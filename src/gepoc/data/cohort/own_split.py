@@ -10,7 +10,6 @@ from gepoc.config.data import FEWEST_FOLDS, SplitSettings
 from gepoc.data.checks import Checks, listing
 from gepoc.data.cohort import dealing
 from gepoc.data.cohort.columns import objects
-from gepoc.data.cohort.patients import can_be_split
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.slices import Slices
 from gepoc.data.cohort.split import HOLDOUT, Split
@@ -23,48 +22,6 @@ HELD_OUT = re.compile(r"(test(ing)?|hold[ _-]?out|held[ _-]?out|external)([ _-]?
 DEVELOPMENT = re.compile(r"(train(ing)?|val(id(ation)?)?|dev(elopment)?|tun(e|ing))([ _-]?set)?")
 
 
-def split_pool(
-    pool: Samples, slices: Slices, cv: SplitSettings, seed: int, checks: Checks
-) -> tuple[SplitSettings, np.ndarray | None]:
-    """As `dealing.split_pool`, and the settings with the folds and the holdout that came of it."""
-    if not cv.columns:
-        return cv, dealing.split_pool(pool, cv, seed, checks)
-    if cv.by_patient and not can_be_split(pool, checks):
-        return cv, None
-    try:
-        parts = _parts(pool, slices, cv, seed, checks)
-    except GepocError as error:
-        checks.problem(str(error))
-        return cv, None
-    _check_classes(pool, parts, checks)
-    came = {"folds": int(parts.max()) + 1, "holdout": float((parts == HOLDOUT).mean())}
-    return cv.model_copy(update=came), parts
-
-
-def settle_split(
-    drawn: Samples,
-    parts: np.ndarray,
-    had_duplicates: bool,
-    cv: SplitSettings,
-    seed: int,
-    checks: Checks,
-) -> Split:
-    """As `dealing.settle_split`, but nobody is moved out of where a column has put them."""
-    if not cv.columns:
-        return dealing.settle_split(drawn, parts, had_duplicates, cv, seed, checks)
-    names = objects("the holdout" if part == HOLDOUT else f"part {part}" for part in parts)
-    is_given = has_own_parts(cv, drawn)
-    sides = names if is_given else np.where(parts == HOLDOUT, names, "the folds")
-    _check_whole_patients(drawn, sides, "share an image across parts", checks)
-    _check_classes(drawn, parts, checks)
-    checks.raise_problems()
-    if not is_given:
-        return dealing.settle_split(drawn, parts, False, cv, seed, checks)
-    if lacking := (pd.crosstab(parts, drawn.label) == 0).any(axis=1).sum():
-        checks.warnings.append(f"{lacking} part(s) lack a class, and so have no AUC of their own.")
-    return Split(parts, cv.folds, seed)
-
-
 def has_own_parts(cv: SplitSettings, samples: Samples) -> bool:
     """Whether a column decides the folds, and not only who is held out of them."""
     if not cv.part_column:
@@ -73,9 +30,10 @@ def has_own_parts(cv: SplitSettings, samples: Samples) -> bool:
     return not all(HELD_OUT.fullmatch(cell) or DEVELOPMENT.fullmatch(cell) for cell in cells)
 
 
-def _parts(
+def assign_parts(
     pool: Samples, slices: Slices, cv: SplitSettings, seed: int, checks: Checks
 ) -> np.ndarray:
+    """A part for each sample. Whoever no column places is dealt."""
     is_held, groups = np.zeros(len(pool), bool), None
     if cv.held_out:
         column, _, value = cv.held_out.rpartition(":")
@@ -112,7 +70,17 @@ def _parts(
         parts[~is_held] = _given_parts(groups[~is_held], cv)
     else:
         parts[~is_held] = _dealt_groups(groups[~is_held], rest, cv, seed)
+    _check_classes(pool, parts, checks)
     return parts
+
+
+def check_drawn(drawn: Samples, parts: np.ndarray, cv: SplitSettings, checks: Checks) -> None:
+    """Nobody is moved out of where a column has put them, so a shared image is an error."""
+    names = objects("the holdout" if part == HOLDOUT else f"part {part}" for part in parts)
+    sides = names if has_own_parts(cv, drawn) else np.where(parts == HOLDOUT, names, "the folds")
+    _check_whole_patients(drawn, sides, "share an image across parts", checks)
+    _check_classes(drawn, parts, checks)
+    checks.raise_problems()
 
 
 def _given_parts(cells: np.ndarray, cv: SplitSettings) -> np.ndarray:
