@@ -1,9 +1,11 @@
+import gc
 import os
 
 import pytest
 from hypothesis import settings
 
 from gepoc.data.demo import write_cohort
+from tests.figures import figures_drawn, figures_left_out
 from tests.support import PROJECT, gepoc, tiny
 
 # So that a newer processor picks the same precision and convolution. PyTorch reads it on first use.
@@ -18,6 +20,18 @@ def private_cache(tmp_path_factory):
     """Keep the tests, and the processes that they start, out of the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GEPOC_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_figures_unless_asked_for():
+    with figures_left_out():
+        yield
+
+
+@pytest.fixture
+def figures():
+    with figures_drawn():
         yield
 
 
@@ -41,13 +55,18 @@ def phantoms(tmp_path_factory):
 def reference_run(phantoms, tmp_path_factory, private_cache):
     """An uninterrupted tiny run. Copy it before changing it."""
     run = tmp_path_factory.mktemp("reference") / "run"
-    gepoc("train", *tiny(phantoms, run))
+    with figures_drawn():
+        gepoc("train", *tiny(phantoms, run))
     return run
 
 
 @pytest.fixture(autouse=True)
 def scratch_working_folder(tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection searches all that the tests have imported
 
 
 def pytest_runtest_setup(item):

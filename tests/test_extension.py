@@ -1,6 +1,7 @@
 """docs/architecture.md says that each of these takes a class and a line in a registry."""
 
 import numpy as np
+import pytest
 
 import gepoc as package
 from gepoc.data.formats import registry as formats
@@ -66,6 +67,7 @@ def test_a_new_format_and_label_source(phantoms, tmp_path, monkeypatch):
     assert volumes.drop(columns=["path", "frame"]).equals(dicom.drop(columns=["path", "frame"]))
 
 
+@pytest.mark.usefixtures("figures")
 def test_a_new_metric_and_stop_method(phantoms, tmp_path, monkeypatch, capsys):
     error_rate = Metric("error", "error rate", lambda c: 1 - c.hits.sum(1) / c.total, "no cases")
     monkeypatch.setitem(METRICS, error_rate.name, error_rate)

@@ -20,6 +20,7 @@ from gepoc.models.scans import Bags
 from gepoc.models.weights import load_starting_weights
 from gepoc.store.run import Run
 from tests.data.scans import ct, save
+from tests.figures import figures_drawn
 from tests.support import failure, gepoc, outcome, results, table, tiny
 
 SLICES = 100
@@ -59,7 +60,8 @@ def scans(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(scans, tmp_path_factory):
     run = tmp_path_factory.mktemp("scan_run") / "run"
-    gepoc("train", *by_scan(scans, run, "model.pool=attention", "model.widths=[16,32]"))
+    with figures_drawn():
+        gepoc("train", *by_scan(scans, run, "model.pool=attention", "model.widths=[16,32]"))
     return run
 
 

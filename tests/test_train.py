@@ -47,6 +47,7 @@ def test_the_run_folder_holds_what_scripts_rely_on(reference_run):
     assert not (reference_run / "work").exists()
 
 
+@pytest.mark.usefixtures("figures")
 def test_the_demo_learns_skips_folds_and_says_that_it_is_synthetic(capsys):
     quick = ["model=small_cnn", "model.widths=[4,8]", "data.size=32", "train.learning_rate=3e-3"]
     gepoc("train", *quick, "compute.threads=1", "device=cpu")
@@ -115,6 +116,7 @@ def test_the_best_epoch_is_the_one_tested_and_patience_ends_the_fold(phantoms, t
     assert (tmp_path / "long" / weights).read_bytes() == (tmp_path / "short" / weights).read_bytes()
 
 
+@pytest.mark.usefixtures("figures")
 def test_three_classes_and_three_windows(tmp_path):
     write_cohort(tmp_path / "data", patients=16, slices=1)
     write_cohort(tmp_path / "more", patients=16, slices=1, seed=1)
@@ -126,6 +128,7 @@ def test_three_classes_and_three_windows(tmp_path):
     assert table(tmp_path / "run" / "predictions.csv").filter(like="probability_").shape == (24, 3)
 
 
+@pytest.mark.usefixtures("figures")
 def test_folds_by_slice_say_that_patients_overlap(phantoms, tmp_path):
     gepoc("train", *tiny(phantoms, tmp_path), "cv.group_by=slice")
     assert results(tmp_path)["patients_overlap"]

@@ -8,6 +8,7 @@ from gepoc import GepocError
 from gepoc.config.compose import load
 from tests.data.scans import build, listed, overrides
 from tests.data.volumes import body, write_volume
+from tests.figures import figures_drawn
 from tests.support import gepoc, results, table, tiny
 
 COLUMNS = {
@@ -130,7 +131,8 @@ def test_a_run_by_site_with_a_part_that_lacks_a_class(root, tmp_path, sample):
     own = ["data.labels=t.csv", "cv.group_by=site", "cv.folds=10", "cv.held_out=ward:7"]
     run = tmp_path / "run"
     command = [*tiny(root, run), *own, "metric=auc", "stopping=auto", f"data.sample={sample}"]
-    gepoc("train", *command)
+    with figures_drawn():
+        gepoc("train", *command)
     assert len(results(run)["folds"]) == results(run)["planned_folds"] == 4
     assert results(run)["test"]
     page = (run / "report.html").read_text()

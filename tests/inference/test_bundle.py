@@ -12,6 +12,7 @@ import pytest
 import gepoc as package
 from gepoc.data.demo import write_cohort
 from gepoc.models.backbones import TIMM_TARGET
+from tests.figures import figures_drawn
 from tests.support import PROJECT, failure, gepoc, results, table, tiny, with_model
 
 MARKER, UID_MARKER = "Quixotl", "1.2.826.0.1.987654321"
@@ -53,7 +54,8 @@ def run(marked, tmp_path_factory):
         torch.save(small_cnn(2, 32, [8, 64, 256], 0).state_dict(), weights)
     frozen = ["model.widths=[8,64,256]", "model.freeze=all_but_last", f"model.weights={weights}"]
     private = ["report.images=none", "tracker=tensorboard", "data.window=40/400"]
-    gepoc("train", *tiny(marked, folder), *QUICK, *frozen, *private, "report.threshold=youden")
+    with figures_drawn():
+        gepoc("train", *tiny(marked, folder), *QUICK, *frozen, *private, "report.threshold=youden")
     gepoc("export", folder, "--bundle", folder.with_name("model.gepoc"))
     gepoc("export", folder)
     return folder
@@ -140,6 +142,7 @@ def test_nothing_that_is_handed_over_names_a_patient_or_a_path(run, bundle):
     files = [
         run / name for name in ("report.html", "results.json", "model.onnx", "model.onnx.json")
     ]
+    assert any(run.glob("figures/*.svg"))
     files += [*run.glob("figures/*.svg"), next(run.rglob("tensorboard/**/events.*"))]
     files += [path for path in run.glob("tensorboard/**/*") if path.is_file()]
     contents = {str(path.relative_to(run)): path.read_bytes() for path in files} | entries(bundle)

@@ -10,6 +10,7 @@ from PIL import Image
 
 import gepoc as package
 from gepoc.data.demo import write_cohort
+from tests.figures import figures_drawn
 from tests.support import failure, gepoc, results, table, tiny, with_model
 
 POSITIVE = "probability_appendicitis"
@@ -18,7 +19,8 @@ POSITIVE = "probability_appendicitis"
 @pytest.fixture(scope="module")
 def held_out_run(phantoms, tmp_path_factory):
     run = tmp_path_factory.mktemp("held_out") / "run"
-    gepoc("train", *tiny(phantoms, run), "cv.holdout=0.25", "data.window=60/300")
+    with figures_drawn():
+        gepoc("train", *tiny(phantoms, run), "cv.holdout=0.25", "data.window=60/300")
     return run
 
 
@@ -64,7 +66,8 @@ def test_a_refit_replaces_the_ensemble_and_outdates_its_external_test(phantoms, 
 
 
 def test_an_external_set_gets_the_runs_preprocessing_and_its_own_column(run, elsewhere, capsys):
-    gepoc("evaluate", run, f"data.root={elsewhere}", "--name", "site B")
+    with figures_drawn():
+        gepoc("evaluate", run, f"data.root={elsewhere}", "--name", "site B")
 
     header = next(line for line in capsys.readouterr().out.splitlines() if "By slice" in line)
     for column in ("Cross-validation", "Held-out test", "External: site B"):

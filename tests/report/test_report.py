@@ -49,6 +49,7 @@ def test_the_cases_are_the_most_confident_errors(run):
     assert f"({worst.iloc[0]:.1%})" in (run / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("figures")
 @pytest.mark.parametrize("kept", [0, 1, 2])
 def test_a_partial_run_gets_a_report(run, kept):
     for fold in results(run)["folds"][kept:]:
@@ -58,6 +59,7 @@ def test_a_partial_run_gets_a_report(run, kept):
     assert expected in (run / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("figures")
 def test_users_text_stays_text_and_burned_in_images_stay_out(phantoms, tmp_path):
     hostile = "=<b>$x_$&"
     data = shutil.copytree(phantoms, tmp_path / "data")

@@ -12,6 +12,7 @@ import gepoc as package
 from gepoc.data.cache import load_inputs
 from gepoc.metrics.thresholds import OperatingPoint
 from gepoc.store.run import Run
+from tests.figures import figures_drawn
 from tests.support import failure, fold_stamps, gepoc, results, table, tiny
 
 ILL, WELL, POSITIVE = "appendicitis", "control", "probability_appendicitis"
@@ -34,7 +35,8 @@ def data(tmp_path_factory, write_scans):
 
 @pytest.fixture(scope="module")
 def finished(data, tmp_path_factory):
-    gepoc(*command(data, run := tmp_path_factory.mktemp("finished") / "run"))
+    with figures_drawn():
+        gepoc(*command(data, run := tmp_path_factory.mktemp("finished") / "run"))
     return run
 
 
@@ -52,7 +54,8 @@ def test_unbalanced_classes_are_led_by_balanced_accuracy_and_another_metric_trai
         stored["metrics"]["balanced_accuracy"]["value"]
     )
 
-    gepoc(*command(data, run, "metric=auc", "stopping=gepoc"))
+    with figures_drawn():
+        gepoc(*command(data, run, "metric=auc", "stopping=gepoc"))
     stored, printed = results(run), capsys.readouterr().out
     assert fold_stamps(run) == trained
     assert (stored["estimate"]["metric"], stored["estimate"]["method"]) == ("auc", "predictive")
@@ -161,7 +164,8 @@ def test_subgroups_come_from_dicom_or_the_table_and_single_nobody_out(data, run)
     assert accuracy == pytest.approx((big["label"] == big["prediction"]).mean())
     assert "RARE" not in (run / "report.html").read_text()
 
-    gepoc(*command(data, run, "report.subgroups=[Site,path]"))
+    with figures_drawn():
+        gepoc(*command(data, run, "report.subgroups=[Site,path]"))
     assert sizes() == {"Site": {"B": 16, "A and others": 16}, "path": {}}
     assert "Lone" not in (run / "report.html").read_text()
 
@@ -197,7 +201,8 @@ def test_on_noise_a_draw_finds_nothing_by_patient(tmp_path, write_scans):
     assert truth.tolist() == [24, 24]
     assert "By slice and by patient, the model is not shown to beat chance" in stored["cautions"][0]
 
-    gepoc(*command(data, small := tmp_path / "small", "data.pairs=12", "train.epochs=1"))
+    with figures_drawn():
+        gepoc(*command(data, small := tmp_path / "small", "data.pairs=12", "train.epochs=1"))
     assert results(small)["metrics"]["patient_level"] is None
     assert "data.pairs left out slices of them" in (small / "report.html").read_text()
     predicted = package.predict(small, data / "p0")
@@ -220,7 +225,8 @@ def test_a_finding_that_was_labelled_by_range_is_not_averaged_away(tmp_path, wri
 def test_any_finding_outranks_the_background(tmp_path, write_scans, capsys):
     labels = [[kind] * 2 + [WELL] * 6 for kind in ("epidural", "subdural", WELL)] * 8
     data, run = write_scans(tmp_path / "data", labels), tmp_path / "run"
-    gepoc(*command(data, run, "data.positive=null", "train.epochs=8"))
+    with figures_drawn():
+        gepoc(*command(data, run, "data.positive=null", "train.epochs=8"))
     figures = results(run)["metrics"]
     by_patient = np.array(figures["patient_level"]["confusion_matrix"])
     assert by_patient.sum(1).tolist() == [8, 8, 8]

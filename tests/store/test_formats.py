@@ -17,6 +17,7 @@ from gepoc.store.identity import Identity
 from gepoc.store.results import Results
 from gepoc.store.run import Run
 from gepoc.study.opening import open_run
+from tests.figures import figures_drawn
 from tests.support import failure, fold_stamps, gepoc, results, table, tiny, with_model
 
 
@@ -47,7 +48,8 @@ def leaves(value, path=""):
 def test_a_run_of_format_1_opens_whole(phantoms, run):
     stored, predictions = results(run), table(run / "predictions.csv")
 
-    gepoc("report", run)
+    with figures_drawn():
+        gepoc("report", run)
     assert f"{stored['estimate']['mean']:.1%}" in (run / "report.html").read_text()
     assert len(package.predict(run, phantoms).slices) == 48
 
@@ -62,6 +64,7 @@ def test_ct_of_format_1_is_still_ct_without_uids(run):
     assert Run.open(run).cohort.slices.is_ct.all()
 
 
+@pytest.mark.usefixtures("figures")
 def test_a_sweep_of_format_1_keeps_every_figure_and_repeats_no_step(
     phantoms, sweep, monkeypatch, capsys
 ):

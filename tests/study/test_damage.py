@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.figures import figures_drawn
 from tests.support import failure, fold_stamps, gepoc, outcome, results, table, tiny
 
 
@@ -124,7 +125,8 @@ def test_a_summary_lists_every_run_with_its_state(phantoms, tmp_path, capsys):
     renamed.rename(out / "renamed")
     shutil.rmtree(deleted)
     truncate(damaged / "run.json")
-    gepoc("report", out)
+    with figures_drawn():
+        gepoc("report", out)
     assert states() == ["complete", "damaged", "failed", "failed", "missing"]
     gepoc("status", out)
     assert "missing" in capsys.readouterr().out

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from gepoc.cli import main
 from gepoc.cli.race import compose_race
 from gepoc.study import executors
+from tests.figures import figures_drawn
 from tests.study.test_watching import check_curves, check_epoch_lines
 from tests.support import failure, fold_stamps, gepoc, outcome, results, table, tiny
 
@@ -32,14 +33,9 @@ def summary(folder):
 
 @pytest.fixture(scope="module")
 def finished(phantoms, tmp_path_factory):
-    gepoc(
-        *command(
-            phantoms,
-            folder := tmp_path_factory.mktemp("race") / "race",
-            RATES,
-            "tracker=tensorboard",
-        )
-    )
+    folder = tmp_path_factory.mktemp("race") / "race"
+    with figures_drawn():
+        gepoc(*command(phantoms, folder, RATES, "tracker=tensorboard"))
     return folder
 
 
@@ -73,9 +69,9 @@ def test_losers_are_dropped_and_only_the_winner_meets_the_holdout(phantoms, race
     page = (raced / "report.html").read_text()
     assert f"{rows[0]['settings']} wins the race of 3. Corrected" in page
     assert "On the held-out slices" in page and str(raced.parent) not in page
-    drawn = {path.stem for path in raced.glob("figures/*.pdf")}
-    assert drawn == {"dropouts", "differences-1"}
-    gepoc("report", raced)
+    assert {path.stem for path in raced.glob("figures/*.pdf")} == {"dropouts", "differences-1"}
+    with figures_drawn():
+        gepoc("report", raced)
     assert (raced / "report.html").read_text() == page
 
     # A dropped candidate is an ordinary run.
@@ -139,7 +135,8 @@ def test_the_answer_is_the_same_however_it_is_reached(
 
         monkeypatch.setattr(executors.LocalExecutor, "complete", interrupting)
         assert main(command(phantoms, tmp_path, RATES)) == 130
-        gepoc("report", tmp_path)
+        with figures_drawn():
+            gepoc("report", tmp_path)
         assert "still in the race" in (tmp_path / "report.html").read_text()
     gepoc(*command(phantoms, tmp_path, RATES, *more))
     assert summary(tmp_path) == summary(finished)
@@ -170,6 +167,8 @@ def swept(phantoms, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep") / "sweep"
     more = ["train.learning_rate=1e-9,1e-2", "cv.seed=0", "seed=0,1"]
     gepoc("train", "-m", *command(phantoms, folder, *more)[1:])
+    with figures_drawn():
+        gepoc("report", folder)
     return folder
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hydra._internal.hydra import Hydra
 
+from tests.figures import figures_drawn
 from tests.support import failure, finish, gepoc, outcome, results, start, table, tiny
 
 
@@ -13,7 +14,8 @@ def by_size(folder):
 
 
 def test_a_sweep_survives_a_failing_job_and_ends_with_a_table(phantoms, capsys):
-    message = failure(capsys, "train", "-m", *tiny(phantoms), "data.pairs=12,500,20")
+    with figures_drawn():
+        message = failure(capsys, "train", "-m", *tiny(phantoms), "data.pairs=12,500,20")
     assert "1 of 3 jobs failed" in message
 
     runs = by_size(Path("runs"))
