@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,9 @@ from tests.support import PROJECT, gepoc, tiny
 
 # So that a newer processor picks the same precision and convolution. PyTorch reads it on first use.
 os.environ.setdefault("ATEN_CPU_CAPABILITY", "avx2")
+
+# A shell's background job ignores it, and tests interrupt runs with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")

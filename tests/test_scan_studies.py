@@ -14,6 +14,7 @@ import gepoc as api
 from gepoc.config.compose import load
 from gepoc.data.cache import load_inputs
 from gepoc.data.preprocessing import Preprocessing
+from gepoc.io import process_pool
 from gepoc.models.backbones import timm_features
 from gepoc.models.building import build_network
 from gepoc.models.scans import Bags
@@ -63,6 +64,12 @@ def run(scans, tmp_path_factory):
     with figures_drawn():
         gepoc("train", *by_scan(scans, run, "model.pool=attention", "model.widths=[16,32]"))
     return run
+
+
+@pytest.fixture(autouse=True)
+def no_reading_processes(monkeypatch):
+    """They read the shared run's scans. For a test's few, starting them is most of the work."""
+    monkeypatch.setattr(process_pool, "FEWEST_FILES", np.inf)
 
 
 def share_pointed_at(evidence):

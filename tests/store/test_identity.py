@@ -8,13 +8,13 @@ import pytest
 import gepoc as package
 from gepoc.inference import final_model
 from gepoc.store import identity
+from tests.forks import spawn
 from tests.support import (
     failure,
     fold_stamps,
     gepoc,
     outcome,
     results,
-    start,
     table,
     tiny,
     wait_until,
@@ -128,14 +128,15 @@ def test_someone_elses_files_are_not_overwritten(phantoms, reference_run, tmp_pa
 
 def test_a_second_process_is_refused_and_a_dead_one_leaves_no_lock(phantoms, tmp_path, capsys):
     endless = [*tiny(phantoms, tmp_path), "train.epochs=100000", "train.patience=null"]
-    with start(*endless) as first:
-        try:
-            wait_until((tmp_path / "results.json").exists)
-            assert "another process" in failure(capsys, "train", *endless)
-            gepoc("status", tmp_path)
-            assert "running" in capsys.readouterr().out
-        finally:
-            first.kill()
+    first = spawn(*endless)
+    try:
+        wait_until((tmp_path / "results.json").exists)
+        assert "another process" in failure(capsys, "train", *endless)
+        gepoc("status", tmp_path)
+        assert "running" in capsys.readouterr().out
+    finally:
+        first.kill()
+        first.join()
     gepoc("status", tmp_path)
     assert "unfinished" in capsys.readouterr().out
     assert "a different run" in failure(capsys, "train", *tiny(phantoms, tmp_path))

@@ -1,38 +1,23 @@
 """Kills real runs. GEPOC_TEST_KILLS=60 makes the short test a long one."""
 
-import multiprocessing
 import os
 import random
-import resource
 import signal
 import subprocess
-import sys
 import time
 from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 import torch
 
 from gepoc.cli import main
+from tests.figures import figures_drawn
+from tests.forks import spawn
 from tests.support import failure, gepoc, outcome, results, tiny, wait_until
 
 KILLS = int(os.environ.get("GEPOC_TEST_KILLS", "6"))
 EVERY_STEP = "compute.checkpoint_seconds=0"
-
-
-def run_command(arguments, largest_file):
-    if largest_file:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
-    sys.exit(main(arguments))
-
-
-def spawn(*overrides, largest_file=None):
-    """Forked from a process that has done the imports, so that kills land in the work."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["gepoc.cli.job", "gepoc.cli.train", "pytest"])
-    process = context.Process(target=run_command, args=(["train", *overrides], largest_file))
-    process.start()
-    return process
 
 
 def checkpoint(run):
@@ -75,31 +60,39 @@ def test_runs_killed_at_random_moments_end_as_the_uninterrupted_one(
             landed["half-written file"] += any(run.parent.rglob("*.partial"))
             landed["from a checkpoint"] += checkpoint(run) is not None
 
-        gepoc("train", *overrides)
+        # A figure may be what the kill left half written.
+        with figures_drawn() if (run / "figures").exists() else nullcontext():
+            gepoc("train", *overrides)
         assert outcome(run) == outcome(reference_run)
         assert not (run / "work").exists()
         assert not any(run.rglob("*.partial"))
     print("\nKills that landed:", dict(landed))
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_the_fold_in_progress(phantoms, tmp_path, ending):
-    def command(name):
-        long_first_fold = ["train.epochs=60", "train.patience=null"]
-        rule = ["stopping=predictive", "stopping.max_width=0.99"]
-        return [*tiny(phantoms, tmp_path / name), *long_first_fold, *rule]
+def with_long_folds(phantoms, run):
+    rule = ["stopping=predictive", "stopping.max_width=0.99"]
+    return [*tiny(phantoms, run), "train.epochs=60", "train.patience=null", *rule]
 
-    process = spawn(*command("ended"), "compute.checkpoint_seconds=0.2")
-    first = wait_until(lambda: checkpoint(tmp_path / "ended"))
+
+@pytest.fixture(scope="module")
+def long_run(phantoms, tmp_path_factory):
+    gepoc("train", *with_long_folds(phantoms, run := tmp_path_factory.mktemp("long")))
+    return run
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_the_fold_in_progress(phantoms, long_run, tmp_path, ending):
+    overrides = with_long_folds(phantoms, tmp_path)
+    process = spawn(*overrides, "compute.checkpoint_seconds=0.2")
+    first = wait_until(lambda: checkpoint(tmp_path))
     first.unlink()
     os.kill(process.pid, ending)
     process.join()
     assert process.exitcode == (130 if ending == signal.SIGINT else -ending)
-    assert checkpoint(tmp_path / "ended")
+    assert checkpoint(tmp_path)
 
-    gepoc("train", *command("ended"))
-    gepoc("train", *command("whole"))
-    assert outcome(tmp_path / "ended") == outcome(tmp_path / "whole")
+    gepoc("train", *overrides)
+    assert outcome(tmp_path) == outcome(long_run)
 
 
 def interrupt_after(steps, monkeypatch):

@@ -5,6 +5,7 @@ import threading
 import pytest
 from distributed import Client, LocalCluster
 
+from tests.forks import forked_dask_workers
 from tests.study.test_study import check_a_study_of_two
 from tests.study.test_watching import check_curves, check_epoch_lines
 from tests.support import failure, finish, gepoc, outcome, results, start, tiny, wait_until
@@ -12,13 +13,16 @@ from tests.support import failure, finish, gepoc, outcome, results, start, tiny,
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-    ) as running:
+    with (
+        forked_dask_workers(),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as running,
+    ):
         yield running
 
 

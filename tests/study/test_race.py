@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from gepoc.cli import main
 from gepoc.cli.race import compose_race
 from gepoc.study import executors
 from tests.figures import figures_drawn
+from tests.forks import forked_dask_workers
 from tests.study.test_watching import check_curves, check_epoch_lines
 from tests.support import failure, fold_stamps, gepoc, outcome, results, table, tiny
 
@@ -138,7 +140,8 @@ def test_the_answer_is_the_same_however_it_is_reached(
         with figures_drawn():
             gepoc("report", tmp_path)
         assert "still in the race" in (tmp_path / "report.html").read_text()
-    gepoc(*command(phantoms, tmp_path, RATES, *more))
+    with forked_dask_workers() if way == "dask" else nullcontext():
+        gepoc(*command(phantoms, tmp_path, RATES, *more))
     assert summary(tmp_path) == summary(finished)
     for rate, run in runs(tmp_path).items():
         assert outcome(run) == outcome(runs(finished)[rate])

@@ -4,9 +4,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from hydra._internal.hydra import Hydra
+from joblib.externals.loky import get_reusable_executor
 
 from tests.figures import figures_drawn
-from tests.support import failure, finish, gepoc, outcome, results, start, table, tiny
+from tests.support import failure, gepoc, outcome, results, table, tiny
 
 
 def by_size(folder):
@@ -61,17 +62,22 @@ def test_the_papers_preset_sweeps_without_being_told_to(phantoms, tmp_path):
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_a_sweep_runs_and_resumes_under_a_launcher(phantoms, tmp_path, launcher):
-    command = ["-m", f"hydra/launcher={launcher}", *tiny(phantoms, tmp_path), "data.pairs=12,20"]
-    finish(start(*command))
+def test_a_sweep_runs_and_resumes_under_a_launcher(phantoms, tmp_path, capsys, launcher):
+    """One job has to start its run, and the other to train a fold that its run has lost."""
+    sweep = ["-m", *tiny(phantoms, tmp_path), "data.pairs=12,20"]
+    gepoc("train", *sweep)
     runs = by_size(tmp_path)
     before = {size: outcome(run) for size, run in runs.items()}
     lost = runs[20] / "folds" / f"fold-{results(runs[20])['folds'][-1]['fold']}"
-    shutil.rmtree(lost)
+    for folder in (lost, runs[12]):
+        shutil.rmtree(folder)
     kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/folds/*/record.json")}
 
-    assert "Slices per class" in finish(start(*command))
-    assert lost.exists()
+    capsys.readouterr()
+    gepoc("train", *sweep, f"hydra/launcher={launcher}")
+    get_reusable_executor(reuse=True).shutdown()  # joblib keeps its workers for minutes
+    assert "Slices per class" in capsys.readouterr().out
+    assert lost.exists() and by_size(tmp_path) == runs
     assert {size: outcome(run) for size, run in runs.items()} == before
     assert {path: path.stat().st_mtime_ns for path in kept} == kept
 
