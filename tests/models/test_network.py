@@ -2,9 +2,11 @@ import copy
 
 import numpy as np
 import pytest
+import timm
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torchvision.models import alexnet
 from torchvision.transforms.functional import normalize
 
 from gepoc.config.compose import load
@@ -12,7 +14,7 @@ from gepoc.config.training import AugmentationSettings
 from gepoc.models import processor
 from gepoc.models.network import Network
 from gepoc.models.saliency import grad_cam
-from gepoc.models.winograd import convolve
+from gepoc.models.winograd import WinogradConv2d, use_winograd
 from gepoc.training.augment import draw_transforms, warp
 
 
@@ -30,7 +32,8 @@ def build(*overrides):
 @pytest.mark.parametrize(("channels", "size"), [(1, 227), (3, 227), (1, 96)])
 def test_the_rewritten_alexnet_equals_torchvisions(channels, size):
     ours = build().double().move_to(torch.device("cpu"))
-    theirs = copy.deepcopy(ours.backbone)
+    theirs = alexnet(num_classes=2).double()
+    theirs.load_state_dict(ours.backbone.state_dict())
     images = torch.rand(2, channels, size, size, generator=torch.manual_seed(0)).double()
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).tolist()
 
@@ -49,19 +52,59 @@ def test_the_rewritten_alexnet_equals_torchvisions(channels, size):
 
 
 @settings(max_examples=15)
-@given(st.sampled_from([3, 5]), st.integers(1, 64), st.integers(1, 3))
-def test_winograd_convolution_stays_accurate_in_float32(kernel, size, batch):
+@given(st.sampled_from([3, 5]), st.integers(5, 34), st.integers(1, 3), st.booleans())
+def test_winograd_convolution_stays_accurate_in_float32(kernel, size, batch, bias):
     torch.manual_seed(size)
-    conv = torch.nn.Conv2d(16, 8, kernel, padding=kernel // 2)
-    maps = torch.randn(batch, 16, size, size, requires_grad=True)
-    direction = torch.randn(batch, 8, size, size)
+    direct = torch.nn.Conv2d(64, 72, kernel, padding=kernel // 2, bias=bias)
+    use_winograd(ours := copy.deepcopy(direct))
+    maps = torch.randn(batch, 64, size, size, requires_grad=True)
+    direction = torch.randn(batch, 72, size, size)
 
-    def with_gradients(output):
+    def with_gradients(conv):
+        output = conv(maps)
         return output, *torch.autograd.grad(output, (maps, *conv.parameters()), direction)
 
-    ours, direct = with_gradients(convolve(conv, maps)), with_gradients(conv(maps))
-    for mine, reference in zip(ours, direct, strict=True):
+    assert ours(maps).equal(direct(maps)) != (7 <= size <= 32)
+    for mine, reference in zip(with_gradients(ours), with_gradients(direct), strict=True):
         assert (mine - reference).abs().max() < 1e-4 * reference.abs().max()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"stride": 2},
+        {"padding": 0},
+        {"padding": "same"},
+        {"dilation": 2},
+        {"groups": 2},
+        {"padding_mode": "reflect"},
+        {"kernel_size": (3, 5)},
+    ],
+)
+@pytest.mark.parametrize("shape", [(2, 64, 9, 9), (2, 64, 9, 12), (64, 9, 9), (0, 64, 9, 9)])
+def test_winograd_changes_the_function_of_no_convolution(options, shape):
+    direct = torch.nn.Conv2d(64, 64, **{"kernel_size": 3, "padding": 1} | options).double()
+    use_winograd(ours := copy.deepcopy(direct))
+    maps = torch.rand(shape, dtype=torch.float64)
+    torch.testing.assert_close(ours(maps), direct(maps))
+
+
+def test_a_resnet_with_winograd_equals_timms():
+    ours = build("model=timm").double().move_to(torch.device("cpu"))
+    theirs = timm.create_model("resnet18", num_classes=2).double()
+    for parameter in ours.parameters():  # timm starts each block's last scale at zero
+        parameter.data += parameter.ndim == 1
+    theirs.load_state_dict(ours.backbone.state_dict())
+    images = torch.rand(2, 3, 112, 112, dtype=torch.float64)
+
+    outputs = ours(images), theirs(ours.normalise(images))
+    for output in outputs:
+        output.square().sum().backward()
+
+    assert sum(isinstance(layer, WinogradConv2d) for layer in ours.modules()) == 13
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*([p.grad for p in each.parameters()] for each in (ours, theirs)))
 
 
 def test_freezing_a_timm_backbone_keeps_its_function_and_batch_statistics():

@@ -12,6 +12,7 @@ from gepoc.errors import GepocError
 from gepoc.models.backbones import build_backbone
 from gepoc.models.own_code import code_fingerprint
 from gepoc.models.stages import Normalise, Stage, cut_into_stages
+from gepoc.models.winograd import use_winograd
 
 
 class Network(nn.Module):
@@ -24,6 +25,7 @@ class Network(nn.Module):
             torch.default_generator.manual_seed(seed)
             self.backbone = build_backbone(model, classes)
         self.code = code_fingerprint(model, self.backbone)
+        use_winograd(self.backbone)
         self.normalise = Normalise(self.backbone, model.input_statistics)
         stages = cut_into_stages(self.backbone, self.normalise, freezing=model.freeze != "none")
         self.arrange(stages, model.freeze)

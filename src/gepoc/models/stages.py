@@ -9,8 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models import AlexNet
 
-from gepoc.models import winograd
-
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -75,8 +73,7 @@ def _alexnet(net: AlexNet, normalise: Normalise) -> list[Stage]:
     layers, dense = net.features, net.classifier
 
     def convolution(name: str, conv: nn.Conv2d, *after: nn.Module) -> Stage:
-        rest = nn.Sequential(*after)
-        return Stage(name, lambda maps: rest(winograd.convolve(conv, maps)), [conv])
+        return Stage(name, nn.Sequential(conv, *after), [conv])
 
     def conv1(images: Tensor) -> Tensor:
         if images.shape[1] == 1:
