@@ -49,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = parser.parse_args(arguments[:1]).command
 
     limit_spinning()
+    gc.set_threshold(50_000)  # or importing PyTorch is searched for garbage hundreds of times
     atexit.register(gc.freeze)  # or exiting searches all of PyTorch for garbage, for a second
     log_to_console()
     try:

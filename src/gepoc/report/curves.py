@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.calibration import calibration_curve
-from sklearn.metrics import roc_curve
 
 from gepoc.metrics.auc import AUC
 from gepoc.metrics.bootstrap import CONFIDENCE
@@ -30,7 +29,7 @@ def roc(curves: Mapping[str, Curve], with_band: bool) -> Figure:
     figure, axes = _unit_square("1 - specificity", "Sensitivity")
     for title, curve, positive, scores in _defined(curves):
         label = f"{title}: {with_interval(AUC, curve.figures[AUC.name])}"
-        (line,) = axes.plot(*roc_curve(positive, scores)[:2], lw=1.5, label=label)
+        (line,) = axes.plot(*_rates(positive, scores, np.ones(len(scores))), lw=1.5, label=label)
         if with_band and not axes.collections:
             band = _band(positive, scores, curve.predictions.person)
             axes.fill_between(*band, color=line.get_color(), alpha=0.15, lw=0)
@@ -41,24 +40,36 @@ def calibration(curves: Mapping[str, Curve]) -> Figure:
     figure, axes = _unit_square("Predicted probability", "Observed share")
     for title, _, positive, scores in _defined(curves):
         bins = int(np.clip(len(scores) // 20, 3, 10))
-        observed, predicted = calibration_curve(positive, scores, n_bins=bins, strategy="quantile")
-        axes.plot(predicted, observed, "o-", lw=1.5, ms=3.5, label=title)
+        edges = np.percentile(scores, 100 * np.linspace(0, 1, bins + 1)[1:-1])
+        own = np.searchsorted(edges, scores)
+        means = pd.DataFrame({"predicted": scores, "observed": positive}).groupby(own).mean()
+        axes.plot(means["predicted"], means["observed"], "o-", lw=1.5, ms=3.5, label=title)
     return _with_legend(figure, axes, None)
+
+
+def _rates(
+    positive: np.ndarray, scores: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The false and the true positive rate at each threshold, from the highest down."""
+    order = np.argsort(-scores, kind="stable")
+    ends = np.append(np.diff(scores[order]) != 0, True)  # of each run of ties
+    false, true = (
+        np.r_[0, np.cumsum((weights * side)[order])[ends]] for side in (~positive, positive)
+    )
+    return false / false[-1], true / true[-1]
 
 
 def _band(
     positive: np.ndarray, scores: np.ndarray, people: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """At each false positive rate, the middle 95% of the sensitivities over resampled patients."""
-    order, rates = np.argsort(-scores), np.linspace(0, 1, 101)
-    positive, owner = positive[order], np.unique(people[order], return_inverse=True)[1]
-    ends = np.append(np.diff(scores[order]) != 0, True)  # of each run of ties
-    sensitivities = []
-    for weights in np.random.default_rng(0).exponential(size=(BAND_RESAMPLES, owner.max() + 1)):
-        false, true = (
-            np.r_[0, np.cumsum(weights[owner] * side)[ends]] for side in (~positive, positive)
-        )
-        sensitivities.append(np.interp(rates, false / false[-1], true / true[-1]))
+    order, rates = np.argsort(-scores), np.linspace(0, 1, 101)  # sorted once, for all resamples
+    positive, scores = positive[order], scores[order]
+    owner = np.unique(people[order], return_inverse=True)[1]
+    sensitivities = [
+        np.interp(rates, *_rates(positive, scores, weights[owner]))
+        for weights in np.random.default_rng(0).exponential(size=(BAND_RESAMPLES, owner.max() + 1))
+    ]
     lower, upper = np.quantile(sensitivities, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
     return rates, lower, upper
 
