@@ -25,7 +25,7 @@ from gepoc.store.study_record import Chosen, RaceRecord, record_jobs
 from gepoc.study.candidate import Candidate
 from gepoc.study.disk import check_room_for_race
 from gepoc.study.events import FoldAccepted, RoundEnded, RunFailed, RunStarted
-from gepoc.study.opening import open_run
+from gepoc.study.opening import Cohorts, open_run
 from gepoc.study.racing import Racing
 from gepoc.study.study import is_own_fault, run_study
 from gepoc.study.tracking import with_trackers
@@ -63,10 +63,11 @@ def race(folder: Path, entries: Sequence[Entry]) -> StudySummary:
 
 
 def _open(entries: Sequence[Entry], outcomes: list[Outcome], stack: ExitStack) -> list[Candidate]:
-    candidates, errors = [], []
+    candidates, errors, cohorts = [], [], Cohorts()
     for (_, config, parent), outcome in zip(entries, outcomes, strict=True):
         try:
-            candidates.append(stack.enter_context(open_run(config, parent, sealed=True)))
+            opened = open_run(config, parent, sealed=True, cohorts=cohorts)
+            candidates.append(stack.enter_context(opened))
             outcome.run = candidates[-1].run.folder
         except Exception as error:  # whatever a model may raise
             if not is_own_fault(error):

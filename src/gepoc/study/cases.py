@@ -43,11 +43,7 @@ def pick_cases(
     keeps_pixels = showable(run)[rows[places]]
     places = np.concatenate([places[keeps_pixels], places[~keeps_pixels]])
     numbers, classes = numbers[keeps_pixels], classes[keeps_pixels]
-    heat = [
-        grad_cam(
-            network, served.on_device(numbers[n : n + MISTAKES_KEPT]), classes[n:][:MISTAKES_KEPT]
-        )
-        for n in range(0, len(numbers), MISTAKES_KEPT)
-    ]
+    batches = (slice(n, n + MISTAKES_KEPT) for n in range(0, len(numbers), MISTAKES_KEPT))
+    heat = [grad_cam(network, served.on_device(numbers[n]), classes[n]) for n in batches]
     images = (served.images[numbers] >> 8).astype(np.uint8)
     return Mistakes(rows[places], images, np.concatenate(heat or [np.empty((0, 0, 0), np.float32)]))

@@ -19,7 +19,7 @@ from gepoc.models.tensors import size_in_bytes
 from gepoc.results.ledger import Ledger
 from gepoc.store import layout
 from gepoc.study.candidate import Candidate, Job
-from gepoc.study.opening import find_run
+from gepoc.study.opening import Cohorts, find_run
 
 log = logging.getLogger(__name__)
 
@@ -67,10 +67,10 @@ def check_room_for_sweep(jobs: Sequence[tuple[Config, Path]], at_once: int) -> N
         if not _shortage([_upper_bound(*job) for job in jobs], side_by_side):
             return
     # Only now, since it takes each job's data and network to know which folds it has already.
-    needs = {}
+    needs, cohorts = {}, Cohorts()
     for job in jobs:
         with suppress(Exception):  # the job will say what is wrong with it
-            need = _exact_need(*job)
+            need = _exact_need(*job, cohorts)
             needs[need.folder] = need
     _refuse_shortage("sweep", needs.values(), side_by_side)
 
@@ -86,8 +86,8 @@ def _upper_bound(config: Config, parent: Path) -> Need:
     return Need(config.output_dir or parent, config.cv.folds + 1, size)
 
 
-def _exact_need(config: Config, parent: Path) -> Need:
-    run, network = find_run(config, parent)
+def _exact_need(config: Config, parent: Path, cohorts: Cohorts) -> Need:
+    run, network = find_run(config, parent, cohorts)
     ledger = Ledger(run)
     fits = len(ledger.missing_tasks()) + (
         ledger.needs_another_fold and config.final_model == "refit"

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from gepoc.config.training import TrainSettings
-from gepoc.data.cohort.cohort import Cohort
 from gepoc.models.network import Network
 from gepoc.models.tensors import size_in_bytes
 from gepoc.models.weight_files import weights_writer
@@ -50,7 +49,9 @@ class FoldRunner:
         config = run.config
         prepare_process(config.compute, device)
         self._run = run
-        self._served = self._serve(run.cohort, network.move_to(device), device)
+        self._served = Served(
+            network.move_to(device), run.cohort, config.train, device, config.cache_dir
+        )
         self._trainer = Trainer(
             network,
             _as_begun(run, device),
@@ -119,9 +120,6 @@ class FoldRunner:
         self._trainer.network.zero_grad()
         self._trainer.network.cpu()
 
-    def _serve(self, cohort: Cohort, network: Network, device: torch.device) -> Served:
-        return Served(network, cohort, self._run.config.train, device, self._run.config.cache_dir)
-
     def _score_undrawn(self, task: Task) -> UndrawnScores:
         """The rest of the tested patients' slices. Only those are loaded, and only for now."""
         if not (undrawn := self._run.cohort.undrawn):
@@ -130,8 +128,7 @@ class FoldRunner:
         if not len(rows := np.union1d(roles.test, roles.holdout)):
             return UndrawnScores()
         theirs = undrawn.subset(rows)
-        served = self._serve(theirs, self._trainer.network, self._trainer.device)
         return UndrawnScores(
             theirs.samples.digests(theirs.slices).astype(str),
-            served.score(np.arange(len(rows))).probabilities,
+            self._served.with_cohort(theirs).score(np.arange(len(rows))).probabilities,
         )

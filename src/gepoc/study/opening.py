@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from gepoc.config.data import DataSettings
 from gepoc.config.schema import Config
 from gepoc.data.cohort.assembly import build_cohort
+from gepoc.data.cohort.cohort import SplitCohort
 from gepoc.data.demo import or_demo
 from gepoc.data.root import check_outside_data
 from gepoc.errors import GepocError
@@ -26,15 +28,31 @@ from gepoc.training.cards import choose_device
 log = logging.getLogger(__name__)
 
 
+class Cohorts:
+    """Runs that are opened together read their data once."""
+
+    def __init__(self) -> None:
+        self._built: dict[str, SplitCohort] = {}
+
+    def of(self, data: DataSettings, config: Config) -> SplitCohort:
+        traits = config.report.subgroups or ()
+        arguments = data, config.cv, config.split_seed, config.cache_dir, traits
+        if (key := repr(arguments)) not in self._built:
+            self._built[key] = build_cohort(*arguments)
+        return self._built[key]
+
+
 @contextmanager
-def open_run(config: Config, parent: Path, sealed: bool = False) -> Iterator[Candidate]:
+def open_run(
+    config: Config, parent: Path, sealed: bool = False, cohorts: Cohorts | None = None
+) -> Iterator[Candidate]:
     """The run for `config`, new or resumed, in its `output_dir` or else under `parent`.
 
     `sealed` keeps its held-out figures back.
     """
     if not config.executor.address:
         choose_device(config.device)
-    run, network = find_run(config, parent)
+    run, network = find_run(config, parent, cohorts)
     folder = run.folder
     folder.mkdir(parents=True, exist_ok=True)
     with exclusive(folder):
@@ -52,12 +70,11 @@ def open_run(config: Config, parent: Path, sealed: bool = False) -> Iterator[Can
             yield Candidate(run, network)
 
 
-def find_run(config: Config, parent: Path) -> tuple[Run, Network]:
+def find_run(config: Config, parent: Path, cohorts: Cohorts | None = None) -> tuple[Run, Network]:
     """The run and its untrained network. Nothing is locked or written, but for the cache."""
     data = or_demo(config.data, config.cache_dir)
     check_outside_data(config.output_dir or parent, data)
-    traits = config.report.subgroups or ()
-    cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir, traits)
+    cohort = (cohorts or Cohorts()).of(data, config)
     network = build_network(config.model, len(cohort.classes), config.seed, cohort.preprocessing)
     cv = config.cv.model_copy(update={"folds": cohort.split.folds})  # a column may decide them
     config = config.model_copy(update={"model": network.settings, "cv": cv})

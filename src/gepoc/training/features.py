@@ -1,6 +1,8 @@
 """The frozen layers' output, cached by content."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -22,27 +24,31 @@ FEATURE_VERSION = 4
 FEATURE_BATCH = 16
 
 
-@torch.no_grad()
-def frozen_features(
-    network: Network, images: Images, device: torch.device, cache_dir: Path, *, keep: bool = True
-) -> np.ndarray:
-    """The frozen stages' output for each image, computed once for all folds and sweep sizes.
+@dataclass(frozen=True)
+class FrozenFeatures:
+    """The frozen stages' output, computed once for all folds and sweep sizes."""
 
-    Images are loaded a batch at a time, and only if their features are not known.
-    """
-    cache = ArrayCache(cache_dir / "features", FEATURE_VERSION)
-    recipe = digest([_all_that_shapes_features(network), device.type])
-    keys = [f"{recipe} {name}" for name in images.names()]
-    network.eval()
+    network: Network
+    device: torch.device
+    cache_dir: Path
+    keep: bool
 
-    def compute(rows: list[int]) -> np.ndarray:
-        # Always a full batch: kernels chosen by shape would round differently, and a result
-        # would then depend on what the cache happened to hold.
-        batch = Inputs(images[np.resize(rows, FEATURE_BATCH)], device)
-        return network.run_frozen(batch[torch.arange(FEATURE_BATCH)]).cpu().numpy()
+    @torch.no_grad()
+    def of(self, images: Images) -> np.ndarray:
+        """They are loaded a batch at a time, and only if their features are not known."""
+        first = next(found := self._each_row(images))
+        features = allocate((len(images), *first[1].shape), np.float32, self.cache_dir)
+        for row, values in chain([first], found):
+            features[row] = values
+        return features
 
-    def each_row() -> Iterator[tuple[int, np.ndarray]]:
-        missing = []
+    @cached_property
+    def _recipe(self) -> str:
+        return digest([_all_that_shapes_features(self.network), self.device.type])
+
+    def _each_row(self, images: Images) -> Iterator[tuple[int, np.ndarray]]:
+        cache = ArrayCache(self.cache_dir / "features", FEATURE_VERSION)
+        keys, missing = [f"{self._recipe} {name}" for name in images.names()], []
         for row, key in enumerate(keys):
             if (known := cache.get(key)) is None:
                 missing.append(row)
@@ -52,16 +58,16 @@ def frozen_features(
         starts = range(0, len(missing), FEATURE_BATCH)
         for start in tqdm(starts, "frozen layers", unit="batch", leave=False, disable=None):
             rows = missing[start : start + FEATURE_BATCH]
-            for row, values in zip(rows, compute(rows), strict=False):
-                if keep:
+            for row, values in zip(rows, self._compute(images, rows), strict=False):
+                if self.keep:
                     cache.put(keys[row], np.ascontiguousarray(values))
                 yield row, values
 
-    first = next(found := each_row())
-    features = allocate((len(images), *first[1].shape), np.float32, cache_dir)
-    for row, values in chain([first], found):
-        features[row] = values
-    return features
+    def _compute(self, images: Images, rows: list[int]) -> np.ndarray:
+        # Always a full batch: kernels chosen by shape would round differently, and a result
+        # would then depend on what the cache happened to hold.
+        batch = Inputs(images[np.resize(rows, FEATURE_BATCH)], self.device)
+        return self.network.eval().run_frozen(batch[torch.arange(FEATURE_BATCH)]).cpu().numpy()
 
 
 def _all_that_shapes_features(network: Network) -> list[object]:

@@ -1,7 +1,8 @@
 """Brings a cohort to a network, in the form that costs least, and scores its samples."""
 
+from copy import copy
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from gepoc.models.network import Network, to_probabilities
 from gepoc.models.scans import explain
 from gepoc.training.background import backgrounds
 from gepoc.training.batches import ArrayBatches, Batches
-from gepoc.training.features import frozen_features
+from gepoc.training.features import FrozenFeatures
 from gepoc.training.inputs import Inputs
 from gepoc.training.scan_batches import ScanBatches
 
@@ -39,13 +40,25 @@ class Served:
         keep_features: bool = True,
     ) -> None:
         self._network, self._device, self._by_scan = network, device, cohort.preprocessing.by_scan
-        self.images = Images(cohort, cache_dir)
+        self._settings, self._cache_dir = settings, cache_dir
+        self._frozen = FrozenFeatures(network, device, cache_dir, keep_features)
         # Maps from inside an encoder would be too large to keep for every slice of every scan.
         is_worth_it = len(network.trained_stages) == 1 if self._by_scan else network.frozen_stages
         self.from_features = bool(is_worth_it) and not settings.augment
+        self._load(cohort)
+
+    def with_cohort(self, cohort: Cohort) -> Self:
+        """For other samples of the same kind, without fingerprinting the frozen layers again."""
+        other = copy(self)
+        other._load(cohort)
+        return other
+
+    def _load(self, cohort: Cohort) -> None:
+        settings, device = self._settings, self._device
+        self.images = Images(cohort, self._cache_dir)
         everything, outside = np.arange(len(self.images)), backgrounds(cohort, settings)
         if self.from_features:
-            kept = frozen_features(network, self.images, device, cache_dir, keep=keep_features)
+            kept = self._frozen.of(self.images)
         else:
             self.images.prepare(everything)
             kept = self.images[everything[:0] if self._by_scan else everything]
