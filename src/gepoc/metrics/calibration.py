@@ -1,6 +1,6 @@
 """Whether probabilities can be taken at their word: Cox's logistic calibration."""
 
-import warnings
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special
@@ -12,6 +12,8 @@ from gepoc.metrics.figures import Calibration, Figure
 _SUREST = 1 - 1e-6
 # Patients of each class. With fewer, the slope runs off toward infinity.
 _FEWEST_IN_OVERLAP = 3
+# In log odds, for each standard deviation of the logits.
+_STEEPEST = 1e4
 
 
 def calibration(
@@ -24,13 +26,14 @@ def calibration(
     if all(map(len, sides)):
         people = np.unique(patients, return_inverse=True)[1]
         ones = np.ones((len(logit), 1))
-        intercept = _last_coefficient(positive, ones, logit, people)
+        shift = _intercept(positive, logit)
+        intercept = _with_interval(shift, shift + logit, ones, positive, people)
         slope = Figure(reason="the classes' probabilities hardly overlap")
         overlap = (max(map(np.min, sides)) <= logit) & (logit <= min(map(np.max, sides)))
         if not np.ptp(logit):
             slope = Figure(reason="all probabilities are equal")
         elif _patients_of_rarer_class(positive[overlap], people[overlap]) >= _FEWEST_IN_OVERLAP:
-            slope = _last_coefficient(positive, np.c_[ones, logit], None, people)
+            slope = _slope(positive, logit, people)
     return Calibration(
         prevalence=positive.mean(),
         mean_probability=probabilities.mean(),
@@ -43,32 +46,51 @@ def _patients_of_rarer_class(positive: np.ndarray, people: np.ndarray) -> int:
     return min(len(set(people[positive])), len(set(people[~positive])))
 
 
-def _last_coefficient(
-    positive: np.ndarray, design: np.ndarray, offset: np.ndarray | None, people: np.ndarray
-) -> Figure:
-    # Imported here, since they take a second, and only a finished run needs them.
-    from scipy.optimize import brentq
-    from statsmodels.genmod.families import Binomial
-    from statsmodels.genmod.generalized_linear_model import GLM
+def _intercept(positive: np.ndarray, logit: np.ndarray) -> float:
+    """By maximum likelihood. Newton's method would run off where the probabilities are sure."""
+    usual = special.logit(share := positive.mean())
+    low, high = usual - logit.max() - 1, usual - logit.min() + 1
+    return _root(lambda shift: special.expit(logit + shift).mean() - share, low, high)
 
-    # From its own start, very sure probabilities send statsmodels to 1e15, where it "converges".
-    start = None
-    if offset is not None:
-        start = [brentq(lambda a: special.expit(offset + a).mean() - positive.mean(), -50, 50)]
-    with warnings.catch_warnings(action="ignore"):  # of separation, which `converged` tells too
-        fit = GLM(positive.astype(float), design, Binomial(), offset=offset).fit(start)
-    if not fit.converged:
+
+def _slope(positive: np.ndarray, logit: np.ndarray, people: np.ndarray) -> Figure:
+    def fitted_logit(slope: float) -> np.ndarray:
+        return slope * logit + _intercept(positive, slope * logit)
+
+    def gradient(slope: float) -> float:
+        return (positive - special.expit(fitted_logit(slope))) @ (logit - logit.mean())
+
+    limit = _STEEPEST / logit.std()
+    if not gradient(-limit) > 0 > gradient(limit):
         return Figure(reason="its fit does not converge")
-    value = float(fit.params[-1])
+    slope, design = _root(gradient, -limit, limit), np.c_[np.ones(len(logit)), logit]
+    return _with_interval(slope, fitted_logit(slope), design, positive, people)
+
+
+def _root(function: Callable[[float], float], low: float, high: float) -> float:
+    from scipy.optimize import brentq  # slow to import, and only a finished run needs it
+
+    return float(brentq(function, low, high))
+
+
+def _with_interval(
+    value: float,
+    fitted_logit: np.ndarray,
+    design: np.ndarray,
+    positive: np.ndarray,
+    people: np.ndarray,
+) -> Figure:
+    """`value` is the coefficient of the last column of `design`."""
     rarest = _patients_of_rarer_class(positive, people)
     if rarest < 2:
         return Figure(value=value, reason="too few patients for an interval")
 
     # A jackknife over patients, by one Newton step: the usual sandwich is too narrow for few.
+    fitted = special.expit(fitted_logit)
     scores = np.zeros((people.max() + 1, design.shape[1], 1))
     information = np.zeros((people.max() + 1, design.shape[1], design.shape[1]))
-    np.add.at(scores, people, (design * (positive - fit.mu)[:, None])[..., None])
-    weighted = design * (fit.mu * (1 - fit.mu))[:, None]
+    np.add.at(scores, people, (design * (positive - fitted)[:, None])[..., None])
+    weighted = design * (fitted * (1 - fitted))[:, None]
     np.add.at(information, people, weighted[:, :, None] * design[:, None])
     shifts = (np.linalg.pinv(information.sum(0) - information) @ scores)[:, -1]
     # Where the classes hardly overlap, a few patients carry the fit (Satterthwaite).
