@@ -83,6 +83,17 @@ def test_losers_are_dropped_and_only_the_winner_meets_the_holdout(phantoms, race
         gepoc("train", *command(phantoms, folder, f"train.learning_rate={rate}")[1:])
     assert before.items() < fold_stamps(losers[-1]).items()
     assert outcome(losers[-1]) == outcome(raced.parent / "alone")
+    gepoc("report", raced)
+    assert "The held-out figures of 2 candidates are open" in capsys.readouterr().out
+
+
+def test_the_winners_card_has_the_corrected_and_the_held_out_figure(raced, capsys):
+    page, (winner, _) = (raced / "report.html").read_text(), winner_and_losers(raced)
+    corrected = re.search(r"its AUC by slice is ([\d.]+)", page)[1]
+    gepoc("export", winner, "--bundle", "model.gepoc")
+    card = capsys.readouterr().out
+    assert f"Corrected, it is about {corrected} by slice" in card
+    assert f"Held out: AUC {results(winner)['test']['auc']['value']:.3f}" in card
 
 
 def test_a_race_takes_new_candidates_and_outlives_those_that_fail(phantoms, raced, capsys):

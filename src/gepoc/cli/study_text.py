@@ -3,6 +3,7 @@
 import textwrap
 
 from gepoc.cli.tables import text_table
+from gepoc.metrics.confusion import ACCURACY
 from gepoc.report import ranking, wording
 from gepoc.report.study_summary import StudySummary
 from gepoc.results.comparison import Ranking
@@ -24,4 +25,7 @@ def study_text(summary: StudySummary) -> str:
         )
     if not summary.race and any(entry.results.holdout_sealed for entry in summary.entries):
         parts.append(wording.SEALED)
+    if summary.rankings and any(entry.results.metric == ACCURACY.name for entry in summary.entries):
+        parts.append(wording.MEAN_AND_POOLED)
+    parts += summary.holdout_warnings()
     return "\n\n".join(parts)

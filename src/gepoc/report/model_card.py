@@ -1,6 +1,8 @@
 """A few lines that go with a bundle. From the results and from counts, so they name no patient."""
 
+from gepoc.metrics.registry import METRICS
 from gepoc.report import wording
+from gepoc.report.formatting import with_interval
 from gepoc.results.compute import compute_results
 from gepoc.results.ledger import Ledger
 
@@ -12,12 +14,18 @@ def model_card(ledger: Ledger) -> str:
     is_known = cohort.samples.has_patient.all()
     patients = f"{cohort.samples.patient_count:,}" if is_known else "unknown"
     windows = ", ".join(f"{level:g}/{width:g}" for level, width in inputs.windows)
+    window = f"window {windows}" if cohort.slices.is_ct.any() else "pictures in their own grey"
+    metric, held_out = METRICS[results.metric], [results.test] if results.test else []
     lines = [
         f"Model: {final.kind} of {len(final.members)}; starting weights: {run.weights.source}.",
-        f"Input: {inputs.unit}s; plane {run.config.data.plane}, window {windows}, "
+        f"Input: {inputs.unit}s; plane {run.config.data.plane}, {window}, "
         f"{inputs.size} x {inputs.size}.",
         f"Cohort: {patients} patients; {inputs.unit}s by class: {', '.join(counts)}.",
         f"Cross-validation: {wording.headline(results)}",
+        *(
+            f"Held out: {metric.noun} {with_interval(metric, each[metric.name])} by {inputs.unit}."
+            for each in held_out
+        ),
         *wording.thresholds(results),
         *results.cautions,
     ]

@@ -46,8 +46,11 @@ def notes(ranking: Ranking) -> list[str]:
         said.append("It is not shown to beat chance.")
     if not others:
         return said
-    if tests := [rank.adjusted_p for rank in others if rank.adjusted_p is not None]:
-        worse = sum(p < SIGNIFICANCE for p in tests)
+    tests = [rank.adjusted_p for rank in others if rank.adjusted_p is not None]
+    worse = sum(p < SIGNIFICANCE for p in tests)
+    if len(tests) == 1:
+        said.append(f"The other is {'' if worse else 'not '}shown to be worse.")
+    elif tests:
         said.append(
             f"{worse or 'None'} of the {len(others)} others {'is' if worse < 2 else 'are'} "
             "shown to be worse. Go by the p values: they allow for every pair, since the best was "

@@ -144,6 +144,10 @@ class StudySummary:
         ]
         lost = [(e.name, e.state) for e in self.entries if e.state == "failed"] + self._absent
         said += [f"{name}: {state}, and so in no ranking." for name, state in lost]
+        return said + self.holdout_warnings()
+
+    def holdout_warnings(self) -> list[str]:
+        said = []
         for own in self.rankings:
             runs = [each.run for rank in own.ranks for each in rank.ledgers]
             seen = sum(any(each.held_out() for each in rank.ledgers) for rank in own.ranks)

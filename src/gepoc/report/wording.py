@@ -11,6 +11,9 @@ SEALED = (
     "The held-out figures are kept back, since choosing by them would spoil them. Choose a run "
     "first; `gepoc evaluate RUN --holdout` then opens its figures."
 )
+MEAN_AND_POOLED = (
+    "Mean accuracy is that of the folds. A ranking pools their samples, so the two differ a little."
+)
 
 
 def headline(results: Results) -> str:

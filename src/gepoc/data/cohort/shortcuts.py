@@ -32,7 +32,7 @@ def shortcut_warnings(samples: Samples, slices: Slices) -> list[str]:
             commonest = counts.sum(axis=1).nlargest(4).index
             shown = "; ".join(f"{value}: {listing(counts.loc[value])}" for value in commonest)
             warnings.append(
-                f"The label goes with the {name} ({shown}). The model may learn that instead."
+                f"The label goes with the {name} ({shown}). A model may go by that instead."
             )
     warnings += _length_warnings(samples)
     is_at_an_end = np.array([len(set(rows)) < len(rows) for rows in samples.slices])
@@ -40,7 +40,7 @@ def shortcut_warnings(samples: Samples, slices: Slices) -> list[str]:
     if min(counts.shape) > 1 and _associated(counts):
         warnings.append(
             "The label goes with lacking a neighbour, as when scans are cropped to their finding "
-            f"({listing(counts.iloc[1])}). With data.context, the model may learn that instead."
+            f"({listing(counts.iloc[1])}). With data.context, a model may go by that instead."
         )
     if burned_in := slices.burned_in.sum():
         warnings.append(
