@@ -6,12 +6,13 @@ it most: all wrong for the worse limit and all right for the better. With expone
 Bayesian bootstrap), the interval of a proportion is then Clopper and Pearson's.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
 from gepoc.metrics.figures import Figure, Figures
-from gepoc.metrics.metric import Cases, Metric
+from gepoc.metrics.metric import Cases, Metric, Resamples
 from gepoc.metrics.registry import METRICS
 
 RESAMPLES = 2000
@@ -43,26 +44,29 @@ def _with_intervals(
 ) -> dict[str, Figure]:
     extended, imagined = _with_imagined_patients(cases)
     count = cases.patient_count
-    figures, values, extremes = {}, {}, {}
+    figures, values, imagined_by = {}, {}, defaultdict(list)
+    each_imagined = Resamples(extended, np.hstack([np.ones((len(imagined), count)), imagined]))
     for metric in metrics:
         if np.isnan(value := metric.value(cases)):
             figures[metric.name] = Figure(reason=metric.undefined_when)
             continue
-        moved = metric.values(extended, np.hstack([np.ones((len(imagined), count)), imagined]))
-        values[metric] = value
-        extremes[metric] = metric.imagined_weight * imagined[[moved.argmin(), moved.argmax()]]
+        moved, values[metric] = metric.of(each_imagined), value
+        for limit, row in (("lower", moved.argmin()), ("upper", moved.argmax())):
+            imagined_by[tuple(metric.imagined_weight * imagined[row])].append((metric, limit))
 
-    resampled: dict[Metric, list[np.ndarray]] = {metric: [] for metric in values}
+    resampled = defaultdict(list)
     chunks = min(RESAMPLES, RESAMPLES * len(cases.labels) // CHUNK + 1)
     for chunk in np.array_split(np.arange(RESAMPLES), chunks):
         real, extra = np.hsplit(rng.standard_exponential((len(chunk), count + 1)), [count])
-        for metric, patients in extremes.items():
-            both = [metric.values(extended, np.hstack([real, extra * each])) for each in patients]
-            resampled[metric].append(np.stack(both))
+        # Most metrics imagine the same few patients, and so share their resamples.
+        for patient, users in imagined_by.items():
+            shared = Resamples(extended, np.hstack([real, extra * patient]))
+            for metric, limit in users:
+                resampled[metric, limit].append(metric.of(shared))
 
     tail = (1 - CONFIDENCE) / 2
     for metric, value in values.items():
-        low, high = np.hstack(resampled[metric]).round(12)
+        low, high = (np.hstack(resampled[metric, limit]).round(12) for limit in ("lower", "upper"))
         lower, upper = np.quantile(low, tail), np.quantile(high, 1 - tail)
         figures[metric.name] = Figure(value=value, lower=min(lower, value), upper=max(upper, value))
     return figures

@@ -54,7 +54,8 @@ class Resamples:
         self.cases, self.weights = cases, weights
         confusion = np.tensordot(weights, cases.confusion, 1)
         self.hits = confusion.diagonal(axis1=1, axis2=2)
-        self.labelled, self.called = confusion.sum(2), confusion.sum(1)
+        # Several times quicker than `sum` over such short axes.
+        self.labelled, self.called = (np.einsum(f"wlc->w{kept}", confusion) for kept in "lc")
         self.total = self.labelled.sum(1)
 
     def averaged(self, per_class: np.ndarray) -> np.ndarray:
@@ -86,8 +87,11 @@ class Metric:
         return float(self.values(cases, np.ones((1, cases.patient_count)))[0])
 
     def values(self, cases: Cases, weights: np.ndarray) -> np.ndarray:
+        return self.of(Resamples(cases, weights))
+
+    def of(self, resamples: Resamples) -> np.ndarray:
         with np.errstate(invalid="ignore", divide="ignore"):
-            return self.compute(Resamples(cases, weights))
+            return self.compute(resamples)
 
     def text(self, value: float) -> str:
         return f"{100 * value:.1f}%" if self.in_percent else f"{value:.3f}"

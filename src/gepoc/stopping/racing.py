@@ -23,6 +23,8 @@ RISK = 0.0125
 BORROWED_FOLDS = 6
 # Candidates with the same score in this many folds are taken for one.
 TWIN_FOLDS = 5
+# Where the best of the rivals may end, in standard deviations.
+_EDGES = np.linspace(-5, 6, 111)
 
 
 def survivors(
@@ -63,7 +65,8 @@ def _going_on(scores: Floats, folds: int, margin: float) -> np.ndarray:
         return is_leader
     goes_on = _chance_to_win(scores, scores[is_leader][0], folds, margin) >= RISK
     if finished >= TWIN_FOLDS:
-        goes_on &= np.isin(np.arange(count), np.unique(scores, axis=0, return_index=True)[1])
+        first_alike = (scores[:, None] == scores).all(axis=2).argmax(axis=1)
+        goes_on &= first_alike == np.arange(count)
     return goes_on | is_leader
 
 
@@ -82,7 +85,7 @@ def _chance_to_win(scores: Floats, leader: Floats, folds: int, margin: float) ->
         return special.stdtr(count - 2, -(behind + margin) / np.sqrt(variance * unseen))
 
     # The median pair's variance, which a few wild candidates do not move.
-    first, second = np.triu_indices(count, 1)
+    first, second = np.nonzero(np.arange(count)[:, None] < np.arange(count))
     typical = np.median((scores[first] - scores[second]).var(axis=1, ddof=1))
     typical /= special.chdtri(finished - 1, 0.5) / (finished - 1)
     gaps, borrowed = leader - scores, min(BORROWED_FOLDS, (count - 2) * (finished - 1))
@@ -98,9 +101,8 @@ def _expected_best(means: Floats, sd: float) -> float:
     """Of independent normal variables, whose highest mean is 0."""
     if not sd:
         return 0.0
-    edges = np.linspace(-5, 6, 111)
-    below = special.ndtr(edges[:, None] - means / sd).prod(axis=1)
-    return float(sd * np.diff(below) @ (edges[1:] + edges[:-1]) / 2)
+    below = special.ndtr(_EDGES[:, None] - means / sd).prod(axis=1)
+    return float(sd * np.diff(below) @ (_EDGES[1:] + _EDGES[:-1]) / 2)
 
 
 def fold_scores(folds: Folds, metric: Metric) -> Floats:
