@@ -1,8 +1,12 @@
 import gc
 import os
+import pickle
 import signal
 
 import pytest
+from hydra._internal.core_plugins.importlib_resources_config_source import (
+    ImportlibResourcesConfigSource as PackagedConfigs,
+)
 from hypothesis import settings
 
 from gepoc.data.demo import write_cohort
@@ -38,6 +42,21 @@ def no_waiting_for_the_disk():
     """Only a power cut could tell. The processes that tests start or kill still wait."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def packaged_configs_are_read_once():
+    """Hydra parses them anew for each composition, and then changes them in place."""
+    read, kept = PackagedConfigs.load_config, {}
+
+    def fresh_copy(source, config_path):
+        if (key := (source.provider, source.path, config_path)) not in kept:
+            kept[key] = pickle.dumps(read(source, config_path))
+        return pickle.loads(kept[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(PackagedConfigs, "load_config", fresh_copy)
         yield
 
 
