@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,12 @@ def data_uri(media_type: str, content: bytes) -> str:
 
 
 def write_page(folder: Path, template: str, **values: Any) -> Path:
+    write_text(folder / layout.REPORT, _environment().get_template(template).render(values))
+    return folder / layout.REPORT
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gepoc.report", "templates"),
         autoescape=True,
@@ -60,6 +67,4 @@ def write_page(folder: Path, template: str, **values: Any) -> Path:
     environment.globals.update(
         formatting=formatting, wording=wording, METRICS=METRICS, METHODS=METHODS
     )
-    page = environment.get_template(template).render(values)
-    write_text(folder / layout.REPORT, page)
-    return folder / layout.REPORT
+    return environment
