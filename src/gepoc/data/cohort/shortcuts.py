@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from gepoc.data.checks import listing
 from gepoc.data.cohort.columns import objects
@@ -67,8 +68,13 @@ def _length_warnings(samples: Samples) -> list[str]:
 
 
 def _associated(counts: pd.DataFrame) -> bool:
-    from scipy.stats import chi2_contingency
-
-    test = chi2_contingency(counts, correction=False)
-    strength = np.sqrt(test.statistic / counts.to_numpy().sum() / (min(counts.shape) - 1))
-    return bool(strength >= WEAKEST_ASSOCIATION and test.pvalue < SIGNIFICANCE)
+    """By Pearson's test and Cramér's V. SciPy's function for it takes a second to import."""
+    observed = counts.to_numpy()
+    expected = np.outer(observed.sum(1), observed.sum(0)) / observed.sum()
+    statistic, freedoms = (
+        ((observed - expected) ** 2 / expected).sum(),
+        np.subtract(counts.shape, 1),
+    )
+    strength = np.sqrt(statistic / observed.sum() / freedoms.min())
+    p = special.chdtrc(freedoms.prod(), statistic)
+    return bool(strength >= WEAKEST_ASSOCIATION and p < SIGNIFICANCE)
