@@ -19,9 +19,9 @@ from gepoc.training.augment import draw_transforms, warp
 
 
 @pytest.fixture(autouse=True, scope="module")
-def winograd_on_any_processor():
+def own_kernels_on_any_processor():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(processor, "gains_from_winograd", lambda: True)
+        patch.setattr(processor, "has_only_avx2", lambda: True)
         yield
 
 

@@ -10,7 +10,17 @@ def has_fast_bfloat16() -> bool:
     return _level() == "AVX512" and torch.cpu._is_avx512_bf16_supported()  # AMX implies it
 
 
-def gains_from_winograd() -> bool:
+def gains_from_own_kernels(values: torch.Tensor) -> bool:
+    """Whether `winograd` and `dense` should compute on these values."""
+    return (
+        not torch.compiler.is_compiling()  # exporting too: other runtimes have their own kernels
+        and values.device.type == "cpu"
+        and not torch.is_autocast_enabled("cpu")
+        and has_only_avx2()
+    )
+
+
+def has_only_avx2() -> bool:
     """With AVX-512, oneDNN's direct convolution is the faster."""
     return _level() == "AVX2"
 

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models import AlexNet
 
+from gepoc.models.dense import run_dense
+
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -83,7 +85,10 @@ def _alexnet(net: AlexNet, normalise: Normalise) -> list[Stage]:
     def fc6(maps: Tensor) -> Tensor:
         # At the usual sizes the maps are 6x6 already, and the adaptive pool would only copy.
         maps = maps if maps.shape[-2:] == (6, 6) else net.avgpool(maps)
-        return dense[2](dense[1](dense[0](maps.flatten(1))))
+        return dense[2](run_dense(dense[1], dense[0](maps.flatten(1))))
+
+    def fc7(values: Tensor) -> Tensor:
+        return dense[5](run_dense(dense[4], dense[3](values)))
 
     # Max-pooling commutes with ReLU, and pooling first leaves ReLU a quarter of the work.
     return [
@@ -93,7 +98,7 @@ def _alexnet(net: AlexNet, normalise: Normalise) -> list[Stage]:
         convolution("conv4", layers[8], layers[9]),
         convolution("conv5", layers[10], layers[12], layers[11]),
         Stage("fc6", fc6, dense[:3]),
-        Stage("fc7", dense[3:6], dense[3:6]),
+        Stage("fc7", fc7, dense[3:6]),
         Stage("head", dense[6], [dense[6]]),
     ]
 

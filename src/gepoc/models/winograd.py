@@ -27,10 +27,7 @@ class WinogradConv2d(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
         channels = min(self.in_channels, self.out_channels)
         if (
-            torch.compiler.is_compiling()  # exporting too: other runtimes have their own kernels
-            or maps.device.type != "cpu"
-            or not processor.gains_from_winograd()
-            or torch.is_autocast_enabled("cpu")
+            not processor.gains_from_own_kernels(maps)
             or maps.ndim != 4
             or not len(maps)
             or not SMALLEST_MAP <= maps.shape[2] == maps.shape[3] <= channels / CHANNELS_PER_SIZE

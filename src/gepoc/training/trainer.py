@@ -134,10 +134,8 @@ class Trainer:
             return Progress(**current())
 
     @torch.no_grad()
-    def logits(self, batches: Batches, rows: np.ndarray) -> Tensor:
+    def _validation_logits(self, batches: Batches, rows: np.ndarray) -> Tensor:
         """In full precision, as `predict` and the ONNX export compute them."""
-        if not len(rows):
-            return torch.empty(0, self.network.classes)
         self.network.eval()
         return torch.cat([self._logits(inputs) for inputs in batches.in_order(rows)])
 
@@ -175,7 +173,8 @@ class Trainer:
         # The only place where the host waits for the device.
         figures = {"training_loss": self._loss_sum.item() / len(plan.training)}
         if len(plan.validation):
-            logits, labels = self.logits(batches, plan.validation), batches.labels(plan.validation)
+            logits = self._validation_logits(batches, plan.validation)
+            labels = batches.labels(plan.validation)
             for name, value in objective.validate(logits, labels).items():
                 figures[f"validation_{name}"] = value
         return figures
