@@ -92,10 +92,12 @@ def test_torchvisions_files_load_as_in_torchvision(monkeypatch, name, head, size
     ours, weights = started(size, f"model._target_=torchvision.models.{name}")
     theirs, images = as_torchvision_loads(name, monkeypatch), torch.rand(2, 1, size, size)
     assert weights.random == [head]
+    # In double precision, since Winograd's convolution rounds otherwise than theirs.
+    ours, theirs, images = ours.double(), theirs.double(), images.double()
     torch.testing.assert_close(
         features(ours, getattr(ours.backbone, head), images),
         features(theirs, getattr(theirs, head), ours.normalise(images)),
-        rtol=1e-4,
+        rtol=1e-7,
         atol=0,
     )
     assert ours.train()(images).shape == (2, 2)
