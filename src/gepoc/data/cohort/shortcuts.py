@@ -62,8 +62,8 @@ def _length_warnings(samples: Samples) -> list[str]:
         return []
     means = listing(by_class.mean().round().astype(int))
     return [
-        f"The label goes with the number of slices in a scan (on average: {means}). The model may "
-        "learn that, or which parts of the body were scanned, instead."
+        f"The label goes with the number of slices in a scan (on average: {means}). A model may "
+        "go by that, or by which parts of the body were scanned, instead."
     ]
 
 
@@ -71,10 +71,8 @@ def _associated(counts: pd.DataFrame) -> bool:
     """By Pearson's test and Cramér's V. SciPy's function for it takes a second to import."""
     observed = counts.to_numpy()
     expected = np.outer(observed.sum(1), observed.sum(0)) / observed.sum()
-    statistic, freedoms = (
-        ((observed - expected) ** 2 / expected).sum(),
-        np.subtract(counts.shape, 1),
-    )
+    statistic = ((observed - expected) ** 2 / expected).sum()
+    freedoms = np.subtract(counts.shape, 1)
     strength = np.sqrt(statistic / observed.sum() / freedoms.min())
     p = special.chdtrc(freedoms.prod(), statistic)
     return bool(strength >= WEAKEST_ASSOCIATION and p < SIGNIFICANCE)
