@@ -68,8 +68,8 @@ def _show_runs(runs: Iterable[Path], only_dropped: bool) -> dict[Path, list[Path
     if doomed:
         print(
             "Every result stays. To predict, evaluate or export, `gepoc restore RUN` must train\n"
-            "the weights again. That takes the same data, processor type and libraries, and on a\n"
-            "GPU a run with compute.deterministic=true.\n"
+            "the weights again. That takes the same data, processor type, gepoc and libraries,\n"
+            "and on a GPU a run with compute.deterministic=true.\n"
         )
     return doomed
 
