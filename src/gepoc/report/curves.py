@@ -1,6 +1,6 @@
 """ROC and calibration curves. With more than two classes, each has its own against the rest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,8 @@ def roc(curves: Mapping[str, Curve], with_band: bool) -> Figure:
     figure, axes = _unit_square("1 - specificity", "Sensitivity")
     for title, curve, positive, scores in _defined(curves):
         label = f"{title}: {with_interval(AUC, curve.figures[AUC.name])}"
-        (line,) = axes.plot(*_rates(positive, scores, np.ones(len(scores))), lw=1.5, label=label)
+        (rates,) = _rates(positive, scores, [np.ones(len(scores))])
+        (line,) = axes.plot(*rates, lw=1.5, label=label)
         if with_band and not axes.collections:
             band = _band(positive, scores, curve.predictions.person)
             axes.fill_between(*band, color=line.get_color(), alpha=0.15, lw=0)
@@ -48,28 +49,24 @@ def calibration(curves: Mapping[str, Curve]) -> Figure:
 
 
 def _rates(
-    positive: np.ndarray, scores: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The false and the true positive rate at each threshold, from the highest down."""
-    order = np.argsort(-scores, kind="stable")
-    ends = np.append(np.diff(scores[order]) != 0, True)  # of each run of ties
-    false, true = (
-        np.r_[0, np.cumsum((weights * side)[order])[ends]] for side in (~positive, positive)
-    )
-    return false / false[-1], true / true[-1]
+    positive: np.ndarray, scores: np.ndarray, weightings: Iterable[np.ndarray]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each weighting of the cases, the false and the true positive rate at each threshold."""
+    order = np.argsort(-scores)
+    positive, ends = positive[order], np.append(np.diff(scores[order]) != 0, True)  # of ties
+    for weights in (each[order] for each in weightings):
+        false, true = (np.r_[0, np.cumsum(weights * side)[ends]] for side in (~positive, positive))
+        yield false / false[-1], true / true[-1]
 
 
 def _band(
     positive: np.ndarray, scores: np.ndarray, people: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """At each false positive rate, the middle 95% of the sensitivities over resampled patients."""
-    order, rates = np.argsort(-scores), np.linspace(0, 1, 101)  # sorted once, for all resamples
-    positive, scores = positive[order], scores[order]
-    owner = np.unique(people[order], return_inverse=True)[1]
-    sensitivities = [
-        np.interp(rates, *_rates(positive, scores, weights[owner]))
-        for weights in np.random.default_rng(0).exponential(size=(BAND_RESAMPLES, owner.max() + 1))
-    ]
+    owner, rates = np.unique(people, return_inverse=True)[1], np.linspace(0, 1, 101)
+    resamples = np.random.default_rng(0).exponential(size=(BAND_RESAMPLES, owner.max() + 1))
+    resampled = _rates(positive, scores, (weights[owner] for weights in resamples))
+    sensitivities = [np.interp(rates, *curve) for curve in resampled]
     lower, upper = np.quantile(sensitivities, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
     return rates, lower, upper
 

@@ -15,20 +15,18 @@ def model_card(ledger: Ledger) -> str:
     patients = f"{cohort.samples.patient_count:,}" if is_known else "unknown"
     windows = ", ".join(f"{level:g}/{width:g}" for level, width in inputs.windows)
     window = f"window {windows}" if cohort.slices.is_ct.any() else "pictures in their own grey"
-    metric, held_out = METRICS[results.metric], [results.test] if results.test else []
     lines = [
         f"Model: {final.kind} of {len(final.members)}; starting weights: {run.weights.source}.",
         f"Input: {inputs.unit}s; plane {run.config.data.plane}, {window}, "
         f"{inputs.size} x {inputs.size}.",
         f"Cohort: {patients} patients; {inputs.unit}s by class: {', '.join(counts)}.",
         f"Cross-validation: {wording.headline(results)}",
-        *(
-            f"Held out: {metric.noun} {with_interval(metric, each[metric.name])} by {inputs.unit}."
-            for each in held_out
-        ),
-        *wording.thresholds(results),
-        *results.cautions,
     ]
+    if results.test:
+        metric = METRICS[results.metric]
+        figure = with_interval(metric, results.test[metric.name])
+        lines.append(f"Held out: {metric.noun} {figure} by {inputs.unit}.")
+    lines += [*wording.thresholds(results), *results.cautions]
     if results.synthetic:
         lines.append("It was trained on synthetic images.")
     lines += [
