@@ -11,7 +11,7 @@ from gepoc.cli import main
 
 IMPORTED = [
     *("gepoc.cli.job", "gepoc.cli.train", "gepoc.data.cohort.assembly", "gepoc.study.dask_worker"),
-    *("distributed", "matplotlib.backends.backend_pdf", "statsmodels.api", "pytest"),
+    *("distributed", "matplotlib.backends.backend_pdf", "scipy.optimize", "pytest"),
 ]
 
 

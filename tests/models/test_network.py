@@ -52,20 +52,21 @@ def test_the_rewritten_alexnet_equals_torchvisions(channels, size):
 
 
 @settings(max_examples=15)
-@given(st.sampled_from([3, 5]), st.integers(5, 34), st.integers(1, 3), st.booleans())
+@given(st.sampled_from([3, 5]), st.integers(1, 66), st.integers(1, 3), st.booleans())
 def test_winograd_convolution_stays_accurate_in_float32(kernel, size, batch, bias):
     torch.manual_seed(size)
-    direct = torch.nn.Conv2d(64, 72, kernel, padding=kernel // 2, bias=bias)
+    direct = torch.nn.Conv2d(128, 136, kernel, padding=kernel // 2, bias=bias)
     use_winograd(ours := copy.deepcopy(direct))
-    maps = torch.randn(batch, 64, size, size, requires_grad=True)
-    direction = torch.randn(batch, 72, size, size)
+    maps = torch.randn(batch, 128, size, size, requires_grad=True)
+    direction = torch.randn(batch, 136, size, size)
 
     def with_gradients(conv):
         output = conv(maps)
         return output, *torch.autograd.grad(output, (maps, *conv.parameters()), direction)
 
-    assert ours(maps).equal(direct(maps)) != (7 <= size <= 32)
-    for mine, reference in zip(with_gradients(ours), with_gradients(direct), strict=True):
+    found, expected = with_gradients(ours), with_gradients(direct)
+    assert found[0].equal(expected[0]) != (7 <= size <= 64)
+    for mine, reference in zip(found, expected, strict=True):
         assert (mine - reference).abs().max() < 1e-4 * reference.abs().max()
 
 
