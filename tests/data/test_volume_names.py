@@ -7,6 +7,7 @@ from tests.data.scans import build
 from tests.data.volumes import body, write_volume
 
 SURNAMES = ["smith", "jones", "brown", "lee", "khan", "garcia", "rossi", "sato"]
+MORE = [f"{scan}_{name}son" for name in SURNAMES for scan in ("foo", "bar")]
 
 
 def write_named(root, names):
@@ -28,6 +29,14 @@ def each(template, *scans):
         (each("study-x_{name} ({scan})", "a", "b"), r"x_smith \(a\), x_smith \(b\)"),
         (each("{name}_{scan}", "001", "002"), "smith_001, smith_002"),
         (each("{name}{scan}", "1", "2"), "smith1, smith2"),
+        (each("{name}_{scan}", "1", "2")[:6], "smith_1, smith_2"),
+        (each("{name}_{scan}", *"12345")[:20], "smith_1, smith_2, smith_3, smith_4, smith_5"),
+        (each("{scan}_{name}", "foo", "bar") + MORE, "bar_smith, foo_smith"),
+        ([f"{n:03}_{name}" for n, name in enumerate(SURNAMES * 2)], "000_smith, 008_smith"),
+        (
+            [f"{scan}_{n:02}_lung" for scan in ("early", "late") for n in range(14)],
+            "early_07_lung, late_07_lung",
+        ),
         ([*SURNAMES, "Smith_again"], "Smith_again, smith"),
         (["smith_foo", "smith_bar", *(f"case_{n}" for n in range(6))], "smith_bar, smith_foo"),
         ([*(f"A{n:02}_{n}731" for n in range(8)), "A07_99213"], "A07_7731, A07_99213"),
@@ -39,7 +48,7 @@ def each(template, *scans):
     ],
 )
 def test_names_that_may_be_of_one_person_stop_a_run(tmp_path, names, line):
-    with pytest.raises(GepocError, match=rf"(?s)start alike.*\n    {line}(\n|$)"):
+    with pytest.raises(GepocError, match=rf"(?s)start or end alike.*\n    {line}(\n|$)"):
         build(write_named(tmp_path / "data", names))
 
 
@@ -84,3 +93,21 @@ def test_each_remedy_that_the_message_names_settles_it(tmp_path):
 def test_usual_names_are_a_patient_each(tmp_path, name_of):
     root = write_named(tmp_path / "data", map(name_of, range(14)))
     assert build(root).samples.patient_count == 14
+
+
+@pytest.mark.parametrize(
+    "name_of",
+    [
+        lambda n: f"{('covid', 'normal')[n % 2]}_{n // 2:03}",
+        lambda n: f"{('AMC', 'MGH')[n // 31]}-{n % 31:03}",  # with one number, in other classes
+        lambda n: f"site{'AB'[n // 30]}_{n % 30}",
+        lambda n: f"{n:03}_{('left', 'right', 'both')[n % 3]}",
+        lambda n: f"case{n:03}_{n % 20}",
+        lambda n: f"case_{n:03}{'_fixed' * (n < 3)}",
+        lambda n: f"ID_{hashlib.sha256(bytes(n)).hexdigest()[:9]}",
+    ],
+    ids=lambda name_of: name_of(3),
+)
+def test_names_that_end_alike_for_other_reasons_are_a_patient_each(tmp_path, name_of):
+    root = write_named(tmp_path / "data", map(name_of, range(60)))
+    assert build(root).samples.patient_count == 60

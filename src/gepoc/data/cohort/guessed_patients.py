@@ -31,13 +31,16 @@ def check_guessed_patients(
                 "table gives them different patients. The table was followed."
             )
         return
-    people = {guess for guess, _ in volumes.values() if guess}
+    people = defaultdict(set)  # and their labels
+    for entry, own in zip(entries, labels, strict=True):
+        if entry.is_guessed and entry.patient:
+            people[entry.patient].add(own.label)
     if check:
         checks.problem(
-            "The names on each of these lines start alike. They may be one person's volumes, "
-            "which must not be both trained and tested on, or those of several people. If they "
-            f"are one person's, {REMEDY} (-1 for a folder each). If every volume is of another "
-            "person, add data.check_patients=false:",
+            "The names on each of these lines start or end alike. They may be one person's "
+            "volumes, which must not be both trained and tested on, or those of several people. If "
+            f"they are one person's, {REMEDY} (-1 for a folder each). If every volume is of "
+            "another person, add data.check_patients=false:",
             map(", ".join, namesakes(people)),
         )
     checks.warnings.append(
