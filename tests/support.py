@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 
 from gepoc.cli import main
 
@@ -74,6 +75,13 @@ def wait_until(condition, seconds=120):
     return found
 
 
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def results(run):
     return json.loads((run / "results.json").read_text())
 
@@ -86,7 +94,7 @@ def outcome(run):
     """All that must not depend on how a run was carried out."""
     stored = results(run)
     folds = [{k: fold[k] for k in ("fold", "correct", "history")} for fold in stored["folds"]]
-    predictions = (run / "predictions.csv").read_text()
+    predictions = [(run / f"{kind}predictions.csv").read_text() for kind in ("", "validation_")]
     return folds, stored["estimate"], stored["stopped_early"], stored["metrics"], predictions
 
 

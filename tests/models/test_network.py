@@ -6,6 +6,7 @@ import timm
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.nn import functional as F
 from torchvision.models import alexnet
 from torchvision.transforms.functional import normalize
 
@@ -152,3 +153,13 @@ def test_augmentation_with_no_room_changes_nothing_but_the_side():
     )
     assert (same ^ mirrored).all()
     assert same.any() and mirrored.any()
+
+
+@given(st.integers(0, 2**32), st.integers(2, 40))
+def test_warping_equals_pytorchs_own_sampling_grid(seed, size):
+    limits = AugmentationSettings(rotate=40, shift=0.2, zoom=0.3, flip=True)
+    transforms = torch.tensor(draw_transforms(4, limits, np.random.default_rng(seed)))
+    images = torch.rand(4, 3, size, size, generator=torch.manual_seed(seed))
+    grid = F.affine_grid(transforms, images.shape, align_corners=False)
+    expected = F.grid_sample(images, grid, align_corners=False)
+    torch.testing.assert_close(warp(images, transforms), expected, rtol=0, atol=2e-5)

@@ -1,7 +1,9 @@
 import json
+import math
 from contextlib import ExitStack
 
 import numpy as np
+import pytest
 
 from gepoc.config.compose import load
 from gepoc.report.study_report import write_study_report
@@ -13,7 +15,7 @@ from gepoc.study.opening import open_run
 from gepoc.study.policy import Plan, in_turn
 from gepoc.study.study import run_study
 from gepoc.training.events import EpochEnded
-from tests.support import fold_stamps, gepoc, outcome, results, tiny
+from tests.support import fold_stamps, gepoc, outcome, results, table, tiny
 
 
 def decisions(run):
@@ -104,3 +106,14 @@ def test_a_folds_figures_are_resampled_once(phantoms, tmp_path, monkeypatch):
     # The first fold's test patients have no other fold to take their threshold from.
     # Each class's come once, at the end.
     assert len(sizes) == 4 * (1 + 4) - 1 + 2
+
+
+def test_validation_scores_are_those_of_the_tested_epoch(phantoms, tmp_path):
+    gepoc("train", *tiny(phantoms, tmp_path), "train.epochs=6", "train.learning_rate=3e-2")
+    folds, scored = results(tmp_path)["folds"], table(tmp_path / "validation_predictions.csv")
+    assert any(fold["best_epoch"] < len(fold["history"]) for fold in folds)
+    for fold in folds:
+        own = scored[scored["fold"] == fold["fold"]]
+        losses = [-math.log(row[f"probability_{row['label']}"]) for _, row in own.iterrows()]
+        tested = fold["history"][fold["best_epoch"] - 1]
+        assert np.mean(losses) == pytest.approx(tested["validation_loss"], abs=1e-4)

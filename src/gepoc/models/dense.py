@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from gepoc.models import processor
 
@@ -34,10 +35,17 @@ class _BlockProduct(torch.autograd.Function):
         (values, weight), (of_values, of_weight) = context.saved_tensors, context.needs_input_grad
         return (
             _product(gradient, weight) if of_values else None,
-            gradient.T @ values if of_weight else None,
+            _sparse_product(gradient.T, values) if of_weight else None,
         )
 
 
 def _product(rows: Tensor, matrix: Tensor) -> Tensor:
     blocks = matrix.unflatten(1, (BLOCKS, -1)).transpose(0, 1)
     return torch.bmm(rows.expand(BLOCKS, -1, -1), blocks).transpose(0, 1).flatten(1)
+
+
+def _sparse_product(rows: Tensor, matrix: Tensor) -> Tensor:
+    """Skips the zeros of `rows`. ReLU and dropout leave three quarters of fc6's gradient zero."""
+    row, column = rows.nonzero(as_tuple=True)
+    starts = torch.searchsorted(row.contiguous(), torch.arange(len(rows)))
+    return F.embedding_bag(column, matrix, starts, mode="sum", per_sample_weights=rows[row, column])

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from gepoc.config.training import TrainSettings
-from gepoc.models.network import Network
+from gepoc.models.network import Network, to_probabilities
 from gepoc.models.tensors import size_in_bytes
 from gepoc.models.weight_files import weights_writer
 from gepoc.store.fold_record import (
@@ -85,10 +85,8 @@ class FoldRunner:
 
         began = time.perf_counter()
         tested = self._served.score(roles.test)
-        validation, holdout = (
-            Scores(rows, self._served.score(rows).probabilities)
-            for rows in (roles.validation, roles.holdout)
-        )
+        validation = self._scores(roles.validation, trainer.validation_logits)
+        holdout = self._scores(roles.holdout)
         test, undrawn = Scores(roles.test, *tested), self._score_undrawn(task)
         mistakes = pick_cases(run, roles.test, tested, self._served, trainer.network)
         training = VersionedTraining(
@@ -119,6 +117,11 @@ class FoldRunner:
         self._trainer.reset()
         self._trainer.network.zero_grad()
         self._trainer.network.cpu()
+
+    def _scores(self, rows: np.ndarray, known_logits: torch.Tensor | None = None) -> Scores:
+        if known_logits is None:
+            return Scores(rows, self._served.score(rows).probabilities)
+        return Scores(rows, to_probabilities(known_logits))
 
     def _score_undrawn(self, task: Task) -> UndrawnScores:
         """The rest of the tested patients' slices. Only those are loaded, and only for now."""

@@ -1,6 +1,7 @@
 """Light geometric augmentation, a batch at a time on the device."""
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -26,5 +27,11 @@ def warp(images: Tensor, transforms: Tensor, backgrounds: Tensor | None = None) 
     if backgrounds is not None:
         outside = backgrounds[..., None, None]
         return warp(images - outside, transforms) + outside
-    grid = F.affine_grid(transforms, list(images.shape), align_corners=False)
-    return F.grid_sample(images, grid, align_corners=False)
+    return F.grid_sample(images, _grid(transforms, images.shape[-1]), align_corners=False)
+
+
+def _grid(transforms: Tensor, size: int) -> Tensor:
+    """`F.affine_grid` for square images, by one sum for each value and not a matrix product."""
+    centres = torch.linspace(1 / size - 1, 1 - 1 / size, size, device=transforms.device)
+    per_column, per_row, shift = transforms[..., None, None].unbind(2)
+    return (per_column * centres + (per_row * centres[:, None] + shift)).permute(0, 2, 3, 1)

@@ -84,6 +84,8 @@ class Trainer:
         self._start = {name: tensor.clone() for name, tensor in self.weights.items()}
         self._best = {name: tensor.clone() for name, tensor in self.weights.items()}
         self._loss_sum = torch.zeros((), device=device)
+        # Those of the weights that `fit` left, unless their epoch ended before a checkpoint.
+        self.validation_logits: Tensor | None = None
         self._optimiser, self._moments = _adam(network, settings)
         groups = {"now": self.weights, "best": self._best, "adam": self._moments}
         self._live = {"loss_sum": self._loss_sum} | {
@@ -102,7 +104,7 @@ class Trainer:
     ) -> Progress:
         """Train, going on from any checkpoint, and leave the best weights in place."""
         with checkpoints:
-            progress = self._begin(checkpoints)
+            progress, self.validation_logits = self._begin(checkpoints), None
             scaler = torch.amp.GradScaler(
                 self.device.type, self._loss_scale, enabled=self.precision == torch.float16
             )
@@ -127,14 +129,17 @@ class Trainer:
                     progress.step += 1
                     listener(StepEnded())
                     checkpoints.between_steps(self._live, current)
-                self._end_epoch(progress, self._epoch_figures(plan, batches, objective), plan.title)
+                figures, logits = self._epoch_figures(plan, batches, objective)
+                self._end_epoch(progress, figures, plan.title)
+                if progress.best_epoch == len(progress.history):
+                    self.validation_logits = logits
                 listener(EpochEnded(len(progress.history), progress.history[-1]))
             copy_into(self.weights, self._best)
             listener(FitEnded(progress.best_epoch))
             return Progress(**current())
 
     @torch.no_grad()
-    def _validation_logits(self, batches: Batches, rows: np.ndarray) -> Tensor:
+    def _test_logits(self, batches: Batches, rows: np.ndarray) -> Tensor:
         """In full precision, as `predict` and the ONNX export compute them."""
         self.network.eval()
         return torch.cat([self._logits(inputs) for inputs in batches.in_order(rows)])
@@ -169,15 +174,16 @@ class Trainer:
 
     def _epoch_figures(
         self, plan: FitPlan, batches: Batches, objective: Objective
-    ) -> dict[str, float]:
+    ) -> tuple[dict[str, float], Tensor | None]:
+        """And the logits of the validation rows, if there are any."""
         # The only place where the host waits for the device.
-        figures = {"training_loss": self._loss_sum.item() / len(plan.training)}
+        figures, logits = {"training_loss": self._loss_sum.item() / len(plan.training)}, None
         if len(plan.validation):
-            logits = self._validation_logits(batches, plan.validation)
+            logits = self._test_logits(batches, plan.validation)
             labels = batches.labels(plan.validation)
             for name, value in objective.validate(logits, labels).items():
                 figures[f"validation_{name}"] = value
-        return figures
+        return figures, logits
 
     def _end_epoch(self, progress: Progress, figures: dict[str, float], title: str) -> None:
         if not all(map(math.isfinite, figures.values())):
