@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from gepoc.report import page, run_report, study_report
+from gepoc.report import drawing_helpers, page, run_report, study_report
 
 
 @contextmanager
@@ -15,8 +15,14 @@ def _saved_by(save_figure):
         yield
 
 
+@contextmanager
 def figures_left_out():
-    return _saved_by(lambda *_: page.data_uri("image/svg+xml", b"<svg/>"))
+    with (
+        _saved_by(lambda *_: page.data_uri("image/svg+xml", b"<svg/>")),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(drawing_helpers, "MOST_HELPERS", 0)
+        yield
 
 
 def figures_drawn():

@@ -8,6 +8,7 @@ from multiprocessing import forkserver
 import dask
 
 from gepoc.cli import main
+from gepoc.report import drawing_helpers
 
 IMPORTED = [
     *("gepoc.cli.job", "gepoc.cli.train", "gepoc.data.cohort.assembly", "gepoc.study.dask_worker"),
@@ -22,6 +23,7 @@ def _context():
 
 
 def _run_command(arguments, largest_file):
+    drawing_helpers.MOST_HELPERS = 0  # their imports would outlast the run
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     sys.exit(main(arguments))

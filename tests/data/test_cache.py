@@ -17,6 +17,7 @@ from gepoc.data.formats import registry
 from gepoc.io import array_cache, process_pool
 from gepoc.io.array_cache import ArrayCache
 from tests.data.scans import build, listed, noise, write_classes, write_ct
+from tests.support import is_alive
 
 needs_two_cores = pytest.mark.skipif(os.cpu_count() < 2, reason="one core needs no workers")
 
@@ -145,17 +146,11 @@ def test_no_worker_outlives_a_killed_parent():
         children = psutil.Process(parent.pid).children(recursive=True)
         parent.kill()
 
-    def runs(process):
-        try:
-            return process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
     deadline = time.monotonic() + 30
-    while any(map(runs, children)) and time.monotonic() < deadline:
+    while any(map(is_alive, children)) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert len(children) >= 2
-    assert not any(map(runs, children))
+    assert not any(map(is_alive, children))
 
 
 def test_the_data_package_needs_neither_torch_nor_hydra():

@@ -1,10 +1,14 @@
 import base64
 import re
 import shutil
+from unittest.mock import patch
 
+import joblib
 import pydicom
 import pytest
+from matplotlib.figure import Figure
 
+from gepoc.report import drawing_helpers
 from tests.support import gepoc, results, table, tiny
 
 
@@ -30,6 +34,21 @@ def test_the_report_opens_with_the_answer_and_saves_its_figures(run):
     assert "learning rate 0.003" in page
     for name in ("ranges", "learning_curves", "roc", "calibration", "confusion_matrix"):
         assert (run / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.usefixtures("figures")
+def test_a_helper_draws_half_of_the_figures_and_the_same(reference_run, run, monkeypatch):
+    shutil.rmtree(run / "figures")
+    monkeypatch.setattr(drawing_helpers, "MOST_HELPERS", 1)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 2)
+    with patch.object(Figure, "savefig", autospec=True, side_effect=Figure.savefig) as saved_here:
+        gepoc("report", run)
+    ours, alone = (
+        {path.name: path.read_bytes() for path in each.glob("figures/*")}
+        for each in (run, reference_run)
+    )
+    assert ours == alone
+    assert sum(not name.endswith(".png") for name in ours) == 2 * saved_here.call_count == 12
 
 
 def test_the_report_fetches_nothing_and_names_no_patient(phantoms, run):

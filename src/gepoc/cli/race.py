@@ -13,6 +13,7 @@ from gepoc.config.compose import CONFIG_NAME, engine, short_errors
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError
 from gepoc.io.files import digest
+from gepoc.report.drawing_helpers import drawing_helpers
 
 # A race has one of each.
 SHARED = {"metric", "race", "device", "executor"}
@@ -30,9 +31,10 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     folder, entries = compose_race(args.overrides, args.config_dir)
 
-    from gepoc.cli.racing import race  # only now, so that a typo does not wait for torch
+    with drawing_helpers():
+        from gepoc.cli.racing import race  # only now, so that a typo does not wait for torch
 
-    race(folder, entries)
+        race(folder, entries)
 
 
 def compose_race(

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
+from gepoc.report.drawing_helpers import drawing_helpers
 from gepoc.store import layout
 from gepoc.store.study_record import find_runs
 
@@ -12,7 +13,11 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a run, or a folder of runs")
     folder = parser.parse_args(argv).folder
     find_runs(folder)  # fails before the slow imports
+    with drawing_helpers():
+        _rebuild(folder)
 
+
+def _rebuild(folder: Path) -> None:
     from gepoc.cli.study_text import study_text
     from gepoc.report.run_report import write_run_report
     from gepoc.report.study_report import write_study_report

@@ -17,6 +17,7 @@ from gepoc.config.as_typed import as_typed
 from gepoc.config.compose import CONFIG_NAME, engine, load, short_errors, validate
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError
+from gepoc.report.drawing_helpers import drawing_helpers
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
@@ -31,14 +32,16 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         if _shows_only(hydra, name, hydras_parser, args):
             return
         if mode == RunMode.MULTIRUN:
-            sweep.launch(hydra, name, overrides)
+            with drawing_helpers():
+                sweep.launch(hydra, name, overrides)
             return
         # Trained outside Hydra's job, which would add lines of its own to an error.
         config = validate(hydra.run(name, lambda composed: composed, overrides).return_value)
 
-    from gepoc.cli.job import train  # only now, so that a typo does not wait for torch
+    with drawing_helpers():
+        from gepoc.cli.job import train  # only now, so that a typo does not wait for torch
 
-    train(config, jobs.RUNS)
+        train(config, jobs.RUNS)
 
 
 def compose_run(overrides: Sequence[str], config_dir: Path | None) -> Config:

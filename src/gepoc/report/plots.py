@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gepoc.metrics.figures import Figures
-from gepoc.metrics.metric import Metric
+from gepoc.metrics.registry import METRICS
 from gepoc.stopping.registry import METHODS
 from gepoc.store.results import Results
 
@@ -20,9 +20,9 @@ INK, GREY = "#1c2430", "#8a93a0"
 WIDE, SQUARE = (7.0, 3.0), (3.2, 3.1)
 
 
-def ranges(results: Results, metric: Metric) -> Figure:
+def ranges(results: Results) -> Figure:
     figure, axes = new_figure(WIDE)
-    folds, planned = results.folds, results.planned_folds
+    folds, planned, metric = results.folds, results.planned_folds, METRICS[results.metric]
     done = np.arange(1, len(folds) + 1)
     for method in folds[0].ranges:
         place = list(METHODS).index(method) % len(COLOURS)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from gepoc.io.helpers import share_out
 from gepoc.io.tables import write_csv
-from gepoc.metrics.registry import METRICS
 from gepoc.report import cohort_tables, curves, flow, plots
 from gepoc.report.checklist import answered_items
 from gepoc.report.curves import Curve
@@ -27,11 +27,12 @@ def write_run_report(ledger: Ledger, results: Results) -> Path:
     if results.sample == "scan" and ledger.folds:
         write_csv(run.folder / layout.SLICE_EVIDENCE, tested_evidence(ledger))
     has_traits = bool(characteristics.keys() - {"Scans", "Slices", "Patients"})
+    savings = [partial(save_figure, run.folder, *drawing) for drawing in drawings.items()]
     return write_page(
         run.folder,
         "run.html",
         results=results,
-        figures={name: save_figure(run.folder, name, draw) for name, draw in drawings.items()},
+        figures=dict(zip(drawings, share_out(savings), strict=True)),
         characteristics=characteristics,
         parts=cohort_tables.parts(ledger),
         cases=cases,
@@ -63,7 +64,7 @@ def _drawings(ledger: Ledger, results: Results) -> dict[str, Callable[[], Figure
         "roc": partial(curves.roc, by_slice | by_patient, with_band=is_binary),
         "calibration": partial(curves.calibration, by_slice),
         "confusion_matrix": partial(plots.confusion_matrix, metrics, results.classes),
-        "ranges": partial(plots.ranges, results, METRICS[results.metric]),
+        "ranges": partial(plots.ranges, results),
         "flow": partial(flow.diagram, flow.stages(ledger)),
         "learning_curves": partial(plots.learning_curves, results),
     }
