@@ -123,6 +123,22 @@ def test_a_clipped_scan_and_a_crop_without_air_pass(tmp_path):
         assert np.array_equal(read_ct(write_volume(tmp_path / "a.nii", values)), values)
 
 
+@pytest.mark.parametrize("encoding", ["raw", "gzip"])
+def test_a_header_that_declares_too_few_voxels_is_refused(tmp_path, encoding):
+    path, (slices, rows, columns) = tmp_path / "a.nrrd", HU.shape
+    place = {"space": "left-posterior-superior", "space directions": np.eye(3)}
+    nrrd.write(str(path), HU.T, place | {"encoding": encoding})
+    whole, expected = path.read_bytes(), read_ct(path)
+    if encoding == "raw":
+        path.write_bytes(whole + b"\n")
+        assert np.array_equal(read_ct(path), expected)
+    for wrong in ((columns - 1, rows, slices), (columns, rows, slices - 1)):
+        sizes = (b"sizes: %d %d %d" % each for each in ((columns, rows, slices), wrong))
+        path.write_bytes(whole.replace(*sizes))
+        with pytest.raises(GepocError, match="more voxels than its header declares"):
+            read_ct(path)
+
+
 def test_every_unusable_volume_is_named_with_its_cause(tmp_path):
     root = write_cases(tmp_path / "data")
     folder = root / "yes"

@@ -14,6 +14,7 @@ import numpy as np
 from gepoc.errors import GepocError
 
 TRUNCATED = "truncated: the file ends before its voxels do"
+SURPLUS = "it holds more voxels than its header declares, so their size or type may be wrong"
 OPENERS: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open}
 
 
@@ -47,7 +48,10 @@ class Voxels:
                 if len(content := stream.read(size)) < size:
                     raise GepocError(TRUNCATED)
                 yield np.frombuffer(content, self.dtype).reshape(self.shape[:-1], order="F")
-            stream.read(1)  # which reaches the checksum
+            # Less than a row is padding. Asking for it also reaches the checksum.
+            row = self.shape[0] * self.dtype.itemsize
+            if len(stream.read(row)) == row:
+                raise GepocError(SURPLUS)
 
     def read(self) -> np.ndarray:
         """Without slope and intercept, which would double the memory of most files."""
