@@ -1,5 +1,6 @@
 import json
 import math
+import sys
 from contextlib import ExitStack
 
 import numpy as np
@@ -15,7 +16,7 @@ from gepoc.study.opening import open_run
 from gepoc.study.policy import Plan, in_turn
 from gepoc.study.study import run_study
 from gepoc.training.events import EpochEnded
-from tests.support import fold_stamps, gepoc, outcome, results, table, tiny
+from tests.support import failure, fold_stamps, gepoc, outcome, results, table, tiny
 
 
 def decisions(run):
@@ -117,3 +118,8 @@ def test_validation_scores_are_those_of_the_tested_epoch(phantoms, tmp_path):
         losses = [-math.log(row[f"probability_{row['label']}"]) for _, row in own.iterrows()]
         tested = fold["history"][fold["best_epoch"] - 1]
         assert np.mean(losses) == pytest.approx(tested["validation_loss"], abs=1e-4)
+
+
+def test_a_missing_dask_is_named_before_any_data_is_read(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "gepoc.study.dask_executor", None)
+    assert "[dask] extra" in failure(capsys, "train", *tiny(tmp_path / "absent"), "executor=dask")

@@ -1,6 +1,6 @@
 """Where a study's jobs are carried out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Protocol
@@ -75,8 +75,12 @@ class LocalExecutor:
 def make_executor(config: Config, listener: Listener, clerk: Clerk) -> Executor:
     if config.executor.kind == "local":
         return LocalExecutor(config.device, listener, clerk)
+    return import_dask_executor()(config, listener)
+
+
+def import_dask_executor() -> Callable[[Config, Listener], Executor]:
     try:
         from gepoc.study.dask_executor import DaskExecutor
     except ModuleNotFoundError as error:
         raise GepocError(f"executor=dask needs gepoc's [dask] extra ({error})") from error
-    return DaskExecutor(config, listener)
+    return DaskExecutor

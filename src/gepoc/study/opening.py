@@ -21,6 +21,7 @@ from gepoc.store.lock import exclusive
 from gepoc.store.pruning import how_to_restore, pruned_fits
 from gepoc.store.run import Run
 from gepoc.study.candidate import Candidate
+from gepoc.study.executors import import_dask_executor
 from gepoc.study.placing import check_folder, place
 from gepoc.study.repair import keep_frozen_layers, repair
 from gepoc.training.cards import choose_device
@@ -50,6 +51,8 @@ def open_run(
 
     `sealed` keeps its held-out figures back.
     """
+    if config.executor.kind == "dask":
+        import_dask_executor()
     if not config.executor.address:
         choose_device(config.device)
     run, network = find_run(config, parent, cohorts)
