@@ -2,12 +2,13 @@
 
 Image tiles and filters are evaluated as polynomials at a few points, multiplied there, and
 interpolated back. That takes 3 to 6 times fewer multiplications. cuDNN has such kernels of its
-own; PyTorch's CPU training does not. Every step is a matrix product, so autograd gives the
-gradients. In float32 the rounding error is about 1e-5 of the largest value.
+own; PyTorch's CPU training does not. Every step is a matrix product. In float32 the rounding error
+is about 1e-5 of the largest value.
 """
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,7 +56,8 @@ def _convolve(maps: Tensor, weight: Tensor) -> Tensor:
     """Of (batch, size, size, channels) maps."""
     (batch, size, _, channels), (filters, _, kernel, _) = maps.shape, weight.shape
     tile, to_tiles, filter_to_tile, from_tiles = _transforms(size, kernel, maps.dtype)
-    weights = filter_to_tile @ weight.permute(2, 3, 1, 0).reshape(kernel**2, -1)
+    # Filter by filter, which is how channels-last weights lie in memory.
+    weights = _each(filter_to_tile, weight.permute(0, 2, 3, 1).reshape(filters, -1, channels))
 
     # The axes are reordered between the two directions, where there are half as many values.
     values = _each(to_tiles, maps.reshape(batch, size, -1))
@@ -63,12 +65,29 @@ def _convolve(maps: Tensor, weight: Tensor) -> Tensor:
     values = _each(to_tiles, values.reshape(tile, size, -1))
 
     # One matrix product for each position within a tile, over all tiles and channels.
-    values = torch.bmm(values.view(tile**2, -1, channels), weights.view(-1, channels, filters))
+    values = _Mixing.apply(values.view(tile**2, -1, channels), weights.transpose(0, 1))
 
     values = _each(from_tiles, values.view(tile, len(to_tiles), -1))
     values = values.view(tile, size, -1, batch, filters).permute(3, 0, 2, 1, 4)
     values = _each(from_tiles, values.reshape(batch, len(to_tiles), -1))
     return values.view(batch, size, size, filters)
+
+
+class _Mixing(torch.autograd.Function):
+    """`values @ weights.mT`. Autograd would give the weights' gradient transposed, to be copied."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, weights: Tensor) -> Tensor:
+        context.save_for_backward(values, weights)
+        return torch.bmm(values, weights.mT)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (values, weights), (of_values, of_weights) = context.saved_tensors, context.needs_input_grad
+        return (
+            torch.bmm(gradient, weights) if of_values else None,
+            torch.bmm(gradient.mT, values) if of_weights else None,
+        )
 
 
 def _each(matrix: Tensor, stack: Tensor) -> Tensor:
