@@ -1,7 +1,7 @@
 # PyTorch's wheels bring their CUDA libraries; `docker run --gpus all` adds the driver.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
-# compute.compile needs a compiler: C for Triton on a GPU, C++ on the CPU.
+# pyjpegls is built from source, and compute.compile needs a compiler too.
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ make \

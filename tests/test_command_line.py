@@ -164,6 +164,15 @@ def test_training_goes_on_when_nobody_reads_its_output(phantoms, tmp_path):
     assert "Report: " in (tmp_path / "train.log").read_text()
 
 
+def test_exiting_adds_nothing_to_the_output_and_hides_no_error_of_python():
+    program = (
+        "import atexit; atexit.register(int, 'late'); import torchvision;"
+        "from gepoc.cli import main; main(['estimate', '8/10', '9/10'])"
+    )
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert errors.endswith("invalid literal for int() with base 10: 'late'\n")
+
+
 @pytest.mark.parametrize("command", ["train", "inspect"])
 def test_a_home_that_cannot_be_written_names_cache_dir(phantoms, monkeypatch, capsys, command):
     Path("home").touch()  # unlike permissions, a file in the way stops root too

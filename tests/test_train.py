@@ -218,7 +218,14 @@ def test_every_config_composes_with_its_own_values(path):
 
 @pytest.mark.parametrize(
     ("flags", "shown"),
-    [(["--help"], "usage: gepoc train"), (["seed=7", "--cfg", "job"], "seed: 7")],
+    [
+        (["--help"], "usage: gepoc train"),
+        (["--hydra-help"], "--multirun,-m : "),
+        (["seed=7", "--cfg", "job"], "seed: 7"),
+        (["-c", "job", "--resolve", "-p", "cv", "cv.folds=6"], "folds: 6"),
+        (["--info", "defaults"], "model/alexnet"),
+        (["-sc", "install=bash"], "complete -o"),
+    ],
 )
 def test_hydras_flags_print_and_train_nothing(capsys, flags, shown):
     gepoc("train", *flags)

@@ -2,7 +2,6 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -19,8 +18,8 @@ from gepoc.config.hydra_state import own_hydra
 from gepoc.errors import GepocError
 from gepoc.metrics.registry import PRIMARY
 
-Labels: TypeAlias = pd.DataFrame | pd.Series | None
-Folder = str | PathLike[str]
+type Labels = pd.DataFrame | pd.Series | None
+type Folder = str | PathLike[str]
 
 
 def train(*overrides: str, labels: Labels = None, config_dir: Folder | None = None) -> StoredRun:

@@ -1,7 +1,6 @@
 """The `gepoc` command: picks a subcommand and turns expected failures into short messages."""
 
 import argparse
-import atexit
 import gc
 import logging
 import os
@@ -9,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from gepoc.cli.exiting import exit_quickly
 from gepoc.cli.streams import outliving_readers
 from gepoc.errors import GepocError
 from gepoc.store.layout import ONLY_IN_LOG_OF
@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     limit_spinning()
     gc.set_threshold(50_000)  # or importing PyTorch is searched for garbage hundreds of times
-    atexit.register(gc.freeze)  # or exiting searches all of PyTorch for garbage, for a second
+    exit_quickly()
     log_to_console()
     try:
         module = import_module(f"gepoc.cli.{command}")

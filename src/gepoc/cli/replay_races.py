@@ -29,7 +29,7 @@ def replay_races(source: CompleteRuns, fields: list[int], margin: float) -> dict
         if not all(1 <= field <= len(parts) for field in fields):
             raise GepocError(f"--group-by: the run {name} has only {len(parts)} field(s) between |")
         groups["|".join(parts[field - 1] for field in fields)][name] = folds
-    races = []
+    races: list[dict[str, Any]] = []
     for group, runs in groups.items():
         if len(runs) > 1:
             names, planned = list(runs), len(source.folds[0])

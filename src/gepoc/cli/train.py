@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hydra._internal.hydra import Hydra
-from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 
 from gepoc.cli import jobs, sweep
+from gepoc.cli.hydra_flags import hydra_flags
 from gepoc.config.as_typed import as_typed
 from gepoc.config.compose import CONFIG_NAME, engine, load, short_errors, validate
 from gepoc.config.schema import Config
@@ -21,8 +21,7 @@ from gepoc.report.drawing_helpers import drawing_helpers
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
-    hydras_parser = get_args_parser()
-    hydras_parser.prog = parser.prog
+    hydras_parser = hydra_flags(parser.prog)
     args = hydras_parser.parse_intermixed_args(argv)
     name = args.config_name or CONFIG_NAME
     with short_errors(), engine(args.config_dir, args.config_path) as hydra:
@@ -61,8 +60,8 @@ def _shows_only(
     hydra: Hydra, name: str, parser: argparse.ArgumentParser, args: argparse.Namespace
 ) -> bool:
     """Carry out any of Hydra's flags that print, and do not run."""
-    if args.experimental_rerun or (args.resolve and not (args.cfg or args.help)):
-        raise GepocError("--resolve goes with --cfg, and a run is rerun by its own command")
+    if args.resolve and not (args.cfg or args.help):
+        raise GepocError("--resolve goes with --cfg")
     if args.help:
         hydra.app_help(name, parser, args)
     elif args.hydra_help:

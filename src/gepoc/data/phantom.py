@@ -33,7 +33,7 @@ def abdomen(
     for _ in range(6):  # bowel loops, some with gas
         centre, radius = (level.uniform(-10, 95), level.uniform(-60, 10)), level.uniform(8, 14)
         ellipse(70, *centre, radius, radius)
-        ellipse(level.choice([-800, 15]), *centre, radius - 3, radius - 3)
+        ellipse(int(level.choice([-800, 15])), *centre, radius - 3, radius - 3)
 
     # The patient's right is the image's left. The two classes overlap in severity, so that
     # no model can be perfect.

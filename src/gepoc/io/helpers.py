@@ -10,9 +10,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 _running: list["_Helper"] = []
 
@@ -30,7 +28,7 @@ def helpers(most: int, imports: Sequence[str]) -> Iterator[None]:
         yield
 
 
-def share_out(calls: Sequence[Callable[[], Result]]) -> list[Result]:
+def share_out[Result](calls: Sequence[Callable[[], Result]]) -> list[Result]:
     """Their results, in order. The calls can be pickled, and it does no harm to repeat them."""
     hands = len(_running) + 1
     own, *shares = (calls[hand::hands] for hand in range(hands))
@@ -45,7 +43,7 @@ def share_out(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     return [results[number % hands][number // hands] for number in range(len(calls))]
 
 
-def _call_each(calls: Sequence[Callable[[], Result]]) -> list[Result]:
+def _call_each[Result](calls: Sequence[Callable[[], Result]]) -> list[Result]:
     return [call() for call in calls]
 
 

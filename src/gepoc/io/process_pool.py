@@ -7,14 +7,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from tqdm import tqdm
 
 from gepoc.errors import GepocError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Below this many files, starting processes costs more than it saves.
 FEWEST_FILES = 400
@@ -43,7 +40,7 @@ class ProcessPool:
             self._pool.shutdown(kill_workers=True)
             self._pool = None
 
-    def map(
+    def map[Item, Result](
         self,
         function: Callable[[Item], Result],
         items: Sequence[Item],

@@ -52,7 +52,7 @@ def gallery(ledger: Ledger) -> list[Case]:
             "For those, train with another output_dir"
         )
     kept = [
-        (fold, np.flatnonzero(fold.tested.rows == row)[0])
+        (fold, int(np.flatnonzero(fold.tested.rows == row)[0]))
         for fold, row in picked
         # A scan has its evidence to show.
         if of_scans or (may_show[row] and _images_of(fold, row).size)

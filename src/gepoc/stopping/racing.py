@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TypeVar
 
 import numpy as np
 from scipy import special
@@ -13,8 +12,6 @@ from gepoc.metrics.metric import Metric
 from gepoc.stopping.counts import DECIMALS, Floats, FoldCounts
 from gepoc.stopping.items import FoldItems, pooled_cases
 from gepoc.stopping.rule import Folds
-
-Name = TypeVar("Name", bound=Hashable)
 
 MARGIN = 0.01
 # A candidate is dropped once its chance to end more than the margin ahead is below this.
@@ -27,7 +24,7 @@ TWIN_FOLDS = 5
 _EDGES = np.linspace(-5, 6, 111)
 
 
-def survivors(
+def survivors[Name: Hashable](
     scores: Mapping[Name, Sequence[float]], folds: int = 10, margin: float = MARGIN
 ) -> list[Name]:
     """The candidates that go on to the next fold; a single one has won.

@@ -75,7 +75,7 @@ class Values:
     def _wraps_around(self) -> bool:
         # Metal has edges, which would fill the gap below.
         at_12_bits = self.share(ABOVE_12_BITS, 4096) > max(TRACE, 4 * self.share(2048, 3000))
-        return (at_12_bits and self._sorted[0] >= 0) or self.share(2**15) > TRACE
+        return bool(at_12_bits and self._sorted[0] >= 0) or self.share(2**15) > TRACE
 
     def _lacks_its_intercept(self) -> bool:
         if self._frame.intercept <= AIR_HU or self.share(BELOW_AIR, ABOVE_LUNG) > TRACE:
