@@ -6,6 +6,8 @@ import os
 import sys
 from functools import cache
 
+from gepoc.cli.streams import discard_output
+
 
 @cache
 def exit_quickly() -> None:
@@ -16,4 +18,4 @@ def _leave_objects_to_the_system() -> None:
     gc.freeze()
     # Triton's compiled part would list its objects as leaks. Python's own messages still get out.
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    discard_output(2)

@@ -30,9 +30,13 @@ class _Stream:
             yield
         except BrokenPipeError:
             # The descriptor itself, for the sake of child processes and of Python's last flush.
-            nowhere = os.open(os.devnull, os.O_WRONLY)
-            os.dup2(nowhere, self._stream.fileno())
-            os.close(nowhere)
+            discard_output(self._stream.fileno())
+
+
+def discard_output(descriptor: int) -> None:
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, descriptor)
+    os.close(nowhere)
 
 
 @contextmanager
