@@ -13,6 +13,7 @@ from torchvision.transforms.functional import normalize
 from gepoc.config.compose import load
 from gepoc.config.training import AugmentationSettings
 from gepoc.models import processor
+from gepoc.models.dense import run_dense
 from gepoc.models.network import Network
 from gepoc.models.saliency import grad_cam
 from gepoc.models.winograd import WinogradConv2d, use_winograd
@@ -50,6 +51,19 @@ def test_the_rewritten_alexnet_equals_torchvisions(channels, size):
     torch.testing.assert_close(*outputs, rtol=1e-9, atol=1e-12)
     for mine, reference in zip(ours.backbone.parameters(), theirs.parameters(), strict=True):
         assert (mine.grad - reference.grad).abs().max() < 1e-9 * reference.grad.abs().max()
+
+
+@given(st.integers(0, 40))
+def test_dense_layers_take_batches_of_any_size(batch):
+    torch.manual_seed(batch)
+    layer, values = torch.nn.Linear(192, 128), torch.randn(batch, 192, requires_grad=True)
+    direction = torch.randn(batch, 128).relu()
+
+    def with_gradients(output):
+        return output, *torch.autograd.grad(output, (values, *layer.parameters()), direction)
+
+    found, expected = with_gradients(run_dense(layer, values)), with_gradients(layer(values))
+    torch.testing.assert_close(found, expected)
 
 
 @settings(max_examples=15)

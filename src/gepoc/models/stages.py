@@ -117,5 +117,7 @@ def _grey_convolution(conv: nn.Conv2d, normalise: Normalise, grey: Tensor) -> Te
         image = image.to(memory_format=torch.channels_last)
         return F.conv2d(image, weight, bias, conv.stride, conv.padding)
 
+    maps = convolve(grey - centre, scale, None)
     border = convolve(torch.ones_like(grey[:1]), offset, conv.bias)
-    return convolve(grey - centre, scale, None).add_(border)
+    # With the axes in memory's order, the border's gradient is summed many times as fast.
+    return (maps.movedim(1, -1) + border.movedim(1, -1)).movedim(-1, 1)

@@ -20,7 +20,7 @@ from gepoc.training.device import versions
 from gepoc.training.inputs import Inputs
 
 # Raise it when the same layers come to give other output.
-FEATURE_VERSION = 5
+FEATURE_VERSION = 6
 FEATURE_BATCH = 16
 
 
