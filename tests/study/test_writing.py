@@ -1,6 +1,7 @@
 """Weights are written while the next fold trains, and figures wait between quick folds."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,8 +9,9 @@ from gepoc.cli import main
 from gepoc.cli.console import Console
 from gepoc.models import weight_files
 from gepoc.study import candidate, fold_runner
+from gepoc.study.candidate import SHARE_FOR_FIGURES
 from gepoc.study.events import FoldAccepted
-from gepoc.training.events import StepEnded
+from gepoc.training.events import FitEnded, StepEnded
 from tests.support import failure, fold_stamps, gepoc, outcome, results, tiny
 
 
@@ -78,3 +80,22 @@ def test_figures_that_waited_are_written_when_a_run_is_interrupted(phantoms, tmp
     on_events(monkeypatch, interrupt)
     assert main(["train", *tiny(phantoms, tmp_path)]) == 130
     assert results(tmp_path)["metrics"]["cases"] == 24
+
+
+@pytest.mark.parametrize(("seconds", "folds_with_figures"), [(1, [4]), (60, [1, 2, 3, 4])])
+def test_figures_wait_between_quick_folds_only(
+    phantoms, tmp_path, monkeypatch, seconds, folds_with_figures
+):
+    fits, found = [], []
+
+    def note(event):
+        if isinstance(event, FitEnded):
+            fits.append(event)
+        if isinstance(event, FoldAccepted) and event.results.metrics:
+            found.append(len(event.results.folds))
+
+    monkeypatch.setattr(candidate, "SHARE_FOR_FIGURES", SHARE_FOR_FIGURES)
+    monkeypatch.setattr(candidate, "time", SimpleNamespace(monotonic=lambda: seconds * len(fits)))
+    on_events(monkeypatch, note)
+    gepoc("train", *tiny(phantoms, tmp_path))
+    assert found == folds_with_figures

@@ -16,6 +16,8 @@ from gepoc.study.clerk import Chore, Clerk
 
 # Figures and tables take at most this share of a study's time. Between quick folds they wait.
 SHARE_FOR_FIGURES = 0.02
+# What they are taken to cost at least. Their time before the first fold says nothing.
+SECONDS_FOR_FIGURES = 0.5
 
 
 class Candidate:
@@ -50,7 +52,8 @@ class Candidate:
         """Returns their writing."""
         began = time.monotonic()
         self.results, write = prepare_results(self.ledger)
-        self._figures_due = began + (time.monotonic() - began) / SHARE_FOR_FIGURES
+        seconds = max(time.monotonic() - began, SECONDS_FOR_FIGURES)
+        self._figures_due = began + seconds / SHARE_FOR_FIGURES
         return write
 
 
