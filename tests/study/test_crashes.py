@@ -83,9 +83,9 @@ def long_run(phantoms, tmp_path_factory):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_the_fold_in_progress(phantoms, long_run, tmp_path, ending):
     overrides = with_long_folds(phantoms, tmp_path)
-    process = spawn(*overrides, "compute.checkpoint_seconds=0.2")
-    first = wait_until(lambda: checkpoint(tmp_path))
-    first.unlink()
+    process, log = spawn(*overrides), tmp_path / "train.log"
+    wait_until(lambda: log.exists() and "epoch 1" in log.read_text())
+    assert not checkpoint(tmp_path)
     os.kill(process.pid, ending)
     process.join()
     assert process.exitcode == (130 if ending == signal.SIGINT else -ending)
