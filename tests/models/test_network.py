@@ -12,7 +12,6 @@ from torchvision.transforms.functional import normalize
 
 from gepoc.config.compose import load
 from gepoc.config.training import AugmentationSettings
-from gepoc.models import processor
 from gepoc.models.dense import run_dense
 from gepoc.models.network import Network
 from gepoc.models.saliency import grad_cam
@@ -23,7 +22,7 @@ from gepoc.training.augment import draw_transforms, warp
 @pytest.fixture(autouse=True, scope="module")
 def own_kernels_on_any_processor():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(processor, "has_only_avx2", lambda: True)
+        patch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
         yield
 
 
@@ -51,6 +50,24 @@ def test_the_rewritten_alexnet_equals_torchvisions(channels, size):
     torch.testing.assert_close(*outputs, rtol=1e-9, atol=1e-12)
     for mine, reference in zip(ours.backbone.parameters(), theirs.parameters(), strict=True):
         assert (mine.grad - reference.grad).abs().max() < 1e-9 * reference.grad.abs().max()
+
+
+@pytest.mark.parametrize(
+    ("level", "has_bfloat16", "is_direct"),
+    [
+        ("DEFAULT", False, True),
+        ("AVX2", False, False),
+        ("AVX2", True, False),  # a newer one under ATEN_CPU_CAPABILITY
+        ("AVX512", False, False),
+        ("AVX512", True, True),
+    ],
+)
+def test_the_convolution_follows_the_processor(monkeypatch, level, has_bfloat16, is_direct):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: level)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bfloat16)
+    direct, maps = torch.nn.Conv2d(64, 64, 3, padding=1), torch.randn(2, 64, 13, 13)
+    use_winograd(ours := copy.deepcopy(direct))
+    assert ours(maps).equal(direct(maps)) == is_direct
 
 
 @given(st.integers(0, 40))

@@ -16,13 +16,14 @@ def gains_from_own_kernels(values: torch.Tensor) -> bool:
         not torch.compiler.is_compiling()  # exporting too: other runtimes have their own kernels
         and values.device.type == "cpu"
         and not torch.is_autocast_enabled("cpu")
-        and has_only_avx2()
+        and suits_own_kernels()
     )
 
 
-def has_only_avx2() -> bool:
-    """With AVX-512, oneDNN's direct convolution is the faster."""
-    return _level() == "AVX2"
+def suits_own_kernels() -> bool:
+    """They win with AVX2, and with the AVX-512 of Intel's processors before bfloat16. On an AMD
+    with AVX-512, all of which have bfloat16, oneDNN's direct convolution is the faster."""
+    return _level() in ("AVX2", "AVX512") and not has_fast_bfloat16()
 
 
 def _level() -> str:
