@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from gepoc.models.tensors import save_snapshot, tensor_digest
+from gepoc.models.weight_files import load_weights
 from tests.figures import figures_drawn
 from tests.support import failure, fold_stamps, gepoc, outcome, results, table, tiny
 
@@ -130,3 +132,12 @@ def test_a_summary_lists_every_run_with_its_state(phantoms, tmp_path, capsys):
     assert states() == ["complete", "damaged", "failed", "failed", "missing"]
     gepoc("status", out)
     assert "missing" in capsys.readouterr().out
+
+
+def test_weights_with_a_sha_256_checksum_are_verified_too(phantoms, run, capsys):
+    path = run / "folds" / "fold-1" / "weights.safetensors"
+    tensors = load_weights(path)
+    save_snapshot(path, tensors, tensor_digest(tensors))
+    gepoc("predict", run, phantoms)
+    zero_the_end(path)
+    assert "checksum" in failure(capsys, "predict", run, phantoms, "--overwrite")

@@ -1,5 +1,6 @@
 """Trained weights on disk. Each file carries the checksum of its own tensors."""
 
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def weights_writer(path: Path, live: Tensors) -> Callable[[], None]:
     tensors = snapshot(live)
 
     def write() -> None:
-        save_snapshot(path, tensors, tensor_digest(tensors))
+        save_snapshot(path, tensors, _checksum(tensors))
         tensors.clear()
 
     return write
@@ -32,6 +33,15 @@ def load_weights(path: Path) -> dict[str, Tensor]:
             checksum = (file.metadata() or {}).get("note")  # format 1 left it empty
     except (SafetensorError, FileNotFoundError):
         raise Damaged(f"{path} is missing or damaged") from None
-    if checksum and checksum != tensor_digest(tensors):
+    if checksum and checksum != (_checksum if len(checksum) == 8 else tensor_digest)(tensors):
         raise Damaged(f"{path} is damaged: it does not match its checksum")
     return tensors
+
+
+def _checksum(tensors: Tensors) -> str:
+    """CRC-32. Stored files may also hold a `tensor_digest`, which on a processor without SHA
+    instructions takes as long as writing them."""
+    value = 0
+    for name, tensor in sorted(tensors.items()):
+        value = zlib.crc32(tensor.numpy().data, zlib.crc32(name.encode(), value))
+    return f"{value:08x}"
