@@ -11,6 +11,7 @@ import gc
 import time
 from itertools import pairwise
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from unittest.mock import patch
 
 BEGAN = time.perf_counter()
@@ -37,6 +38,7 @@ def main() -> None:
     def guess(self: Network, images: torch.Tensor) -> torch.Tensor:
         return torch.randn(len(images), self.classes)
 
+    no_state = SimpleNamespace(best={}, live={}, loss_sum=torch.zeros(()))
     starts: list[tuple[int, float, float]] = []
     waits, wait = [0.0], Clerk.wait
 
@@ -53,6 +55,7 @@ def main() -> None:
         TemporaryDirectory(dir=".") as folder,
         patch.object(trainer.Trainer, "_step", lambda *_: None),
         patch.object(trainer.Trainer, "reset", note_start),
+        patch.object(trainer, "FitState", lambda *_: no_state),
         patch.object(Clerk, "wait", timed_wait),
         patch.object(trainer, "copy_into", lambda *_: None),
         patch.object(inputs.Inputs, "__getitem__", corners),

@@ -1,11 +1,13 @@
 import json
 import re
 import shutil
+import weakref
 from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from sklearn.metrics import roc_auc_score
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from gepoc.cli import main
 from gepoc.cli.race import compose_race
@@ -228,3 +230,15 @@ def test_a_sweeps_class_counts_are_the_true_ones(phantoms, tmp_path):
         shutil.rmtree(patient)
     gepoc("train", "-m", *tiny(data, tmp_path / "out"), "train.epochs=1", "data.pairs=null,8")
     assert sorted(table(tmp_path / "out" / "sweep.csv")["slices_per_class"]) == ["24 + 12", "8"]
+
+
+def test_only_the_candidate_that_trains_holds_an_optimiser(phantoms, tmp_path):
+    optimisers, alive = weakref.WeakSet(), []
+
+    def note(optimiser, *_):
+        optimisers.add(optimiser)
+        alive.append(len(optimisers))
+
+    with register_optimizer_step_post_hook(note):
+        gepoc(*command(phantoms, tmp_path, RATES))
+    assert set(alive) == {1}

@@ -8,7 +8,7 @@ from gepoc.config.compose import load
 from gepoc.inference import final_model
 from gepoc.study.fold_runner import FoldRunner
 from gepoc.study.opening import open_run
-from gepoc.training import inputs, trainer
+from gepoc.training import fit_state, inputs
 from gepoc.training.events import EpochEnded, FitStarted, StepEnded, ignore
 from tests.support import tiny, with_model
 from tests.training.strict_device import META, MixedDevices, StrictDevice
@@ -119,7 +119,7 @@ def test_a_planted_host_weight_is_caught(opened):
 
 
 def test_a_planted_host_optimiser_state_is_caught(opened, monkeypatch):
-    adam = trainer._adam
+    adam = fit_state._adam
 
     def with_one_moment_on_the_host(*arguments):
         optimiser, moments = adam(*arguments)
@@ -127,6 +127,6 @@ def test_a_planted_host_optimiser_state_is_caught(opened, monkeypatch):
         state["exp_avg"] = torch.zeros(state["exp_avg"].shape)
         return optimiser, moments
 
-    monkeypatch.setattr(trainer, "_adam", with_one_moment_on_the_host)
+    monkeypatch.setattr(fit_state, "_adam", with_one_moment_on_the_host)
     with opened("small_cnn") as candidate, pytest.raises(MixedDevices, match="adam"):
         run_a_fold(candidate)

@@ -20,6 +20,7 @@ from gepoc.training.batches import Batches
 from gepoc.training.checkpoints import Checkpoints
 from gepoc.training.device import choose_precision, default_generator
 from gepoc.training.events import EpochEnded, FitEnded, FitStarted, Listener, StepEnded
+from gepoc.training.fit_state import FitState
 from gepoc.training.objective import Objective
 
 HEAVY_PARAMETERS = 1_000_000
@@ -48,7 +49,7 @@ class Progress:
 
 
 class Trainer:
-    """Holds the network and the optimiser on the device, and resets them for each fit.
+    """Holds the network on the device, and resets it for each fit.
 
     With `from_features`, batches hold the frozen layers' output and only the other layers run.
     `loss_scale` is where float16's scaling starts; a step that overflows is skipped, and halves it.
@@ -65,7 +66,7 @@ class Trainer:
         loss_scale: float = 2.0**16,
     ) -> None:
         self.network = network.move_to(device)
-        self.device = device
+        self.device, self._settings = device, settings
         trained = sum(each.numel() for each in network.parameters() if each.requires_grad)
         is_heavy = trained > HEAVY_PARAMETERS and not from_features
         self.precision = choose_precision(settings.precision, device, is_heavy)
@@ -82,17 +83,8 @@ class Trainer:
 
         self.weights = network.state(frozen=False)
         self._start = {name: tensor.clone() for name, tensor in self.weights.items()}
-        self._best = {name: tensor.clone() for name, tensor in self.weights.items()}
-        self._loss_sum = torch.zeros((), device=device)
         # Those of the weights that `fit` left, unless their epoch ended before a checkpoint.
         self.validation_logits: Tensor | None = None
-        self._optimiser, self._moments = _adam(network, settings)
-        groups = {"now": self.weights, "best": self._best, "adam": self._moments}
-        self._live = {"loss_sum": self._loss_sum} | {
-            f"{kind}/{name}": tensor
-            for kind, tensors in groups.items()
-            for name, tensor in tensors.items()
-        }
 
     def fit(
         self,
@@ -104,7 +96,9 @@ class Trainer:
     ) -> Progress:
         """Train, going on from any checkpoint, and leave the best weights in place."""
         with checkpoints:
-            progress, self.validation_logits = self._begin(checkpoints), None
+            self.reset()
+            state = FitState(self.network, self.weights, self._settings, self.device)
+            progress = Progress(**checkpoints.restore(state.live) or {})
             scaler = torch.amp.GradScaler(
                 self.device.type, self._loss_scale, enabled=self.precision == torch.float16
             )
@@ -125,16 +119,16 @@ class Trainer:
                 seeds = rng.integers(2**63, size=steps).tolist()
                 for batch, seed in islice(zip(epoch, seeds, strict=True), progress.step, None):
                     default_generator(self.device).manual_seed(seed)
-                    self._step(objective, scaler, *batch)
+                    self._step(state, objective, scaler, *batch)
                     progress.step += 1
                     listener(StepEnded())
-                    checkpoints.between_steps(self._live, current)
-                figures, logits = self._epoch_figures(plan, batches, objective)
-                self._end_epoch(progress, figures, plan.title)
+                    checkpoints.between_steps(state.live, current)
+                figures, logits = self._epoch_figures(state, plan, batches, objective)
+                self._end_epoch(state, progress, figures, plan.title)
                 if progress.best_epoch == len(progress.history):
                     self.validation_logits = logits
                 listener(EpochEnded(len(progress.history), progress.history[-1]))
-            copy_into(self.weights, self._best)
+            copy_into(self.weights, state.best)
             listener(FitEnded(progress.best_epoch))
             return Progress(**current())
 
@@ -146,38 +140,36 @@ class Trainer:
 
     def reset(self) -> None:
         copy_into(self.weights, self._start)
-        for tensor in (self._loss_sum, *self._moments.values()):
-            tensor.zero_()
-
-    def _begin(self, checkpoints: Checkpoints) -> Progress:
-        if stored := checkpoints.restore(self._live):
-            return Progress(**stored)
-        self.reset()
-        return Progress()
+        self.validation_logits = None
 
     def _is_over(self, plan: FitPlan, progress: Progress) -> bool:
         epochs = len(progress.history)
         return epochs == plan.epochs or epochs - progress.best_epoch >= self._patience
 
     def _step(
-        self, objective: Objective, scaler: torch.amp.GradScaler, inputs: Any, labels: Tensor
+        self,
+        state: FitState,
+        objective: Objective,
+        scaler: torch.amp.GradScaler,
+        inputs: Any,
+        labels: Tensor,
     ) -> None:
         mixed = self.precision != torch.float32
         with torch.autocast(self.device.type, self.precision) if mixed else nullcontext():
             logits = self._training_logits(inputs)
         loss = objective.loss(logits.float(), labels)
-        self._loss_sum += loss.detach()
+        state.loss_sum += loss.detach()
         scaler.scale(loss / len(labels)).backward()
-        scaler.step(self._optimiser)
+        scaler.step(state.optimiser)
         scaler.update()
-        self._optimiser.zero_grad()
+        state.optimiser.zero_grad()
 
     def _epoch_figures(
-        self, plan: FitPlan, batches: Batches, objective: Objective
+        self, state: FitState, plan: FitPlan, batches: Batches, objective: Objective
     ) -> tuple[dict[str, float], Tensor | None]:
         """And the logits of the validation rows, if there are any."""
         # The only place where the host waits for the device.
-        figures, logits = {"training_loss": self._loss_sum.item() / len(plan.training)}, None
+        figures, logits = {"training_loss": state.loss_sum.item() / len(plan.training)}, None
         if len(plan.validation):
             logits = self._test_logits(batches, plan.validation)
             labels = batches.labels(plan.validation)
@@ -185,7 +177,9 @@ class Trainer:
                 figures[f"validation_{name}"] = value
         return figures, logits
 
-    def _end_epoch(self, progress: Progress, figures: dict[str, float], title: str) -> None:
+    def _end_epoch(
+        self, state: FitState, progress: Progress, figures: dict[str, float], title: str
+    ) -> None:
         if not all(map(math.isfinite, figures.values())):
             raise GepocError(
                 f"{title}: the loss is not finite in epoch {len(progress.history) + 1}. "
@@ -196,23 +190,6 @@ class Trainer:
         loss = figures.get("validation_loss", -math.inf)
         if self._keeps_last or loss < min(earlier, default=math.inf):
             progress.best_epoch = len(progress.history)
-            copy_into(self._best, self.weights)
+            copy_into(state.best, self.weights)
         progress.step = 0
-        self._loss_sum.zero_()
-
-
-def _adam(network: Network, settings: TrainSettings) -> tuple[torch.optim.Adam, dict[str, Tensor]]:
-    """Fused Adam with its state made up front, so that it can be zeroed and restored in place."""
-    trained = {name: p for name, p in network.backbone.named_parameters() if p.requires_grad}
-    optimiser = torch.optim.Adam(
-        trained.values(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-    )
-    moments: dict[str, Tensor] = {}
-    for name, parameter in trained.items():
-        optimiser.state[parameter] = state = {
-            "step": torch.zeros((), device=parameter.device),
-            "exp_avg": torch.zeros_like(parameter),
-            "exp_avg_sq": torch.zeros_like(parameter),
-        }
-        moments |= {f"{name}/{kind}": tensor for kind, tensor in state.items()}
-    return optimiser, moments
+        state.loss_sum.zero_()
