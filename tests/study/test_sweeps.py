@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -88,3 +89,15 @@ def test_a_job_returns_its_metric_to_the_sweeper(phantoms, tmp_path, capsys, mon
     failure(capsys, "train", "-m", *tiny(phantoms, tmp_path), "metric=auc", "data.pairs=12,500")
     (run,) = by_size(tmp_path).values()
     assert [job.return_value for job in returned] == [results(run)["estimate"]["mean"], 0]
+
+
+def test_a_job_trains_as_alone_whatever_came_before_it(phantoms, reference_run, tmp_path):
+    shared = [each for each in tiny(phantoms, tmp_path) if "learning_rate" not in each]
+    gepoc("train", "-m", *shared, "cv.seed=0", "seed=1,0", "train.learning_rate=1e-2,3e-3")
+    stored = {path.parent: json.loads(path.read_text()) for path in tmp_path.glob("*/run.json")}
+    (last,) = (
+        run
+        for run, each in stored.items()
+        if (each["config"]["seed"], each["config"]["train"]["learning_rate"]) == (0, 3e-3)
+    )
+    assert outcome(last) == outcome(reference_run)

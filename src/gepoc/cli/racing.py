@@ -11,6 +11,7 @@ from gepoc.cli.jobs import Entry, Outcome
 from gepoc.cli.study_text import study_text
 from gepoc.cli.tables import text_table
 from gepoc.metrics.registry import METRICS
+from gepoc.models.reuse import reusing_backbones
 from gepoc.report.formatting import score
 from gepoc.report.run_report import write_run_report
 from gepoc.report.study_report import claim, write_study_report
@@ -45,7 +46,8 @@ def race(folder: Path, entries: Sequence[Entry]) -> StudySummary:
         record_jobs(folder, records, RaceRecord(jobs=list(records), margin=margin))
 
     with using_gpu(), ExitStack() as stack:
-        candidates = _open(entries, outcomes, stack)
+        with reusing_backbones():
+            candidates = _open(entries, outcomes, stack)
         check_one_split([each.run for each in candidates])
         record()
         check_room_for_race(Racing(margin, ignore)(candidates).jobs)

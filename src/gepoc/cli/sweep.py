@@ -21,6 +21,7 @@ from gepoc.config.as_typed import quoted
 from gepoc.config.compose import short_errors, validate
 from gepoc.errors import GepocError
 from gepoc.io.files import PARTIAL_SUFFIX, write_json
+from gepoc.models.reuse import reusing_backbones
 from gepoc.store import layout
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,8 @@ def launch(hydra: Hydra, config_name: str, overrides: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".jobs-", folder) as scratch:
         job = partial(_run_job, Path(scratch).absolute(), not _swept(composed) <= NO_CHOICE)
-        batches = hydra.multirun(config_name, job, overrides)
+        with reusing_backbones():
+            batches = hydra.multirun(config_name, job, overrides)
         # Asking for a job's value raises what ended it, such as an interrupt.
         _ = [each.return_value for batch in batches or () for each in batch]
         texts = [path.read_text(encoding="utf-8") for path in Path(scratch).glob("*.json")]

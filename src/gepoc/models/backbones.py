@@ -8,11 +8,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torchvision.models import WeightsEnum, get_model_weights
 
 from gepoc.config.training import ModelSettings
 from gepoc.errors import GepocError
+from gepoc.models.own_code import has_own_code
+from gepoc.models.reuse import reused
 
 TIMM_TARGET = f"{__name__}.timm_backbone"
 
@@ -26,6 +29,17 @@ def torchvision_weights(model: ModelSettings) -> WeightsEnum | None:
     with suppress(ValueError, KeyError):
         return get_model_weights(model.title)["IMAGENET1K_V1"] if is_torchvision(model) else None
     return None
+
+
+def seeded_backbone(model: ModelSettings, classes: int, seed: int) -> nn.Module:
+    def build() -> nn.Module:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return build_backbone(model, classes)
+
+    if has_own_code(model):  # a copy's hooks and closures would still refer to the original
+        return build()
+    return reused(repr((model.target, model.options, classes, seed)), build)
 
 
 def build_backbone(model: ModelSettings, classes: int) -> nn.Module:

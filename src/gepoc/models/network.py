@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from gepoc.config.training import ModelSettings
 from gepoc.errors import GepocError
-from gepoc.models.backbones import build_backbone
+from gepoc.models.backbones import seeded_backbone
 from gepoc.models.own_code import code_fingerprint
 from gepoc.models.stages import Normalise, Stage, cut_into_stages
 from gepoc.models.winograd import use_winograd
@@ -21,9 +21,7 @@ class Network(nn.Module):
     def __init__(self, model: ModelSettings, classes: int, seed: int = 0) -> None:
         super().__init__()
         self.settings, self.classes, self.seed = model, classes, seed
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            self.backbone = build_backbone(model, classes)
+        self.backbone = seeded_backbone(model, classes, seed)
         self.code = code_fingerprint(model, self.backbone)
         use_winograd(self.backbone)
         self.normalise = Normalise(self.backbone, model.input_statistics)
