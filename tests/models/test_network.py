@@ -70,8 +70,9 @@ def test_the_convolution_follows_the_processor(monkeypatch, level, has_bfloat16,
     assert ours(maps).equal(direct(maps)) == is_direct
 
 
+@pytest.mark.parametrize("level", ["AVX2", "AVX512"])
 @given(st.integers(0, 40))
-def test_dense_layers_take_batches_of_any_size(batch):
+def test_dense_layers_take_batches_of_any_size(level, batch):
     torch.manual_seed(batch)
     layer, values = torch.nn.Linear(192, 128), torch.randn(batch, 192, requires_grad=True)
     direction = torch.randn(batch, 128).relu()
@@ -79,8 +80,11 @@ def test_dense_layers_take_batches_of_any_size(batch):
     def with_gradients(output):
         return output, *torch.autograd.grad(output, (values, *layer.parameters()), direction)
 
-    found, expected = with_gradients(run_dense(layer, values)), with_gradients(layer(values))
-    torch.testing.assert_close(found, expected)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: level)
+        patch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+        found = with_gradients(run_dense(layer, values))
+    torch.testing.assert_close(found, with_gradients(layer(values)))
 
 
 @settings(max_examples=15)

@@ -35,9 +35,10 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         (values, weight), (of_values, of_weight) = context.saved_tensors, context.needs_input_grad
+        product = torch.mm if processor.has_fast_thin_products() else _sparse_product
         return (
             _block_product(gradient, weight) if of_values else None,
-            _sparse_product(gradient.T, values) if of_weight else None,
+            product(gradient.T, values) if of_weight else None,
         )
 
 

@@ -26,5 +26,11 @@ def suits_own_kernels() -> bool:
     return _level() in ("AVX2", "AVX512") and not has_fast_bfloat16()
 
 
+def has_fast_thin_products() -> bool:
+    """Whether MKL multiplies over a batch's few samples faster than `dense` skips their zeros.
+    It does on Intel's processors, which are the only ones with AVX-512 but no bfloat16."""
+    return _level() == "AVX512" and not has_fast_bfloat16()
+
+
 def _level() -> str:
     return torch.backends.cpu.get_cpu_capability()
