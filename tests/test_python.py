@@ -4,6 +4,8 @@ import logging
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 
 import hydra
 import nbformat
@@ -14,8 +16,15 @@ from hydra.core.global_hydra import GlobalHydra
 from nbclient import NotebookClient
 
 import gepoc
+from gepoc.training.denormals import flushing_denormals
 from gepoc.training.trainer import Trainer
 from tests.support import PROJECT, fold_stamps, outcome, results, table, tiny
+
+
+def share_flushed():
+    """Of quotients too small for a normal float32, and enough for each thread to get some."""
+    quotients = torch.full((2**20,), 2e-38, dtype=torch.float32) / 4
+    return (quotients.view(torch.int32) == 0).float().mean().item()
 
 
 def process_state():
@@ -26,7 +35,7 @@ def process_state():
         (GlobalHydra.instance().hydra, str(hydra.version.getbase()), dict(os.environ)),
         (torch.get_num_threads(), torch.get_rng_state().tolist(), torch.get_default_dtype()),
         (torch.get_float32_matmul_precision(), torch.backends.mkldnn.matmul.fp32_precision),
-        (torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cpu")),
+        (torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cpu"), share_flushed()),
     ]
 
 
@@ -69,6 +78,25 @@ def test_an_interrupted_call_loses_nothing_and_leaves_the_process_as_it_was(
     assert process_state() == before
     assert outcome(run.folder) == outcome(reference_run)
     assert len(steps) == 4 * 3 * 3 and "fold 4/4" in (tmp_path / "train.log").read_text()
+
+
+@pytest.mark.parametrize("caller_flushes", [False, True])
+def test_every_thread_flushes_denormals_while_it_trains(
+    phantoms, tmp_path, monkeypatch, request, caller_flushes
+):
+    shares, step = set(), Trainer._step
+
+    def watched(*arguments):
+        shares.add(share_flushed())
+        step(*arguments)
+
+    monkeypatch.setattr(Trainer, "_step", watched)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(3)
+    assert share_flushed() == 0  # so the workers exist, and inherit nothing
+    with flushing_denormals() if caller_flushes else nullcontext():
+        gepoc.train(*tiny(phantoms, tmp_path), "train.epochs=1", "compute.threads=3")
+        assert (shares, share_flushed()) == ({1}, caller_flushes)
 
 
 def test_threads_take_turns_and_a_table_labels_as_folders_do(phantoms, reference_run, tmp_path):

@@ -18,6 +18,7 @@ from gepoc.models.network import Network
 from gepoc.models.tensors import copy_into
 from gepoc.training.batches import Batches
 from gepoc.training.checkpoints import Checkpoints
+from gepoc.training.denormals import flushing_denormals
 from gepoc.training.device import choose_precision, default_generator
 from gepoc.training.events import EpochEnded, FitEnded, FitStarted, Listener, StepEnded
 from gepoc.training.fit_state import FitState
@@ -95,7 +96,7 @@ class Trainer:
         listener: Listener,
     ) -> Progress:
         """Train, going on from any checkpoint, and leave the best weights in place."""
-        with checkpoints:
+        with checkpoints, flushing_denormals() if self.device.type == "cpu" else nullcontext():
             self.reset()
             state = FitState(self.network, self.weights, self._settings, self.device)
             progress = Progress(**checkpoints.restore(state.live) or {})
