@@ -8,6 +8,9 @@ from recipe import MEAN, STD
 # By the frozen layers, and then by file: a grid or a sweep computes each slice's once.
 _FEATURES = {}
 
+# From Intel's guide, to which PyTorch's refers. Set on import, so that every thread inherits it.
+torch.set_flush_denormal(True)
+
 
 def _precision(recipe):
     """As asked; otherwise half, where the processor computes in it."""
