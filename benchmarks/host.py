@@ -38,7 +38,7 @@ def main() -> None:
     def guess(self: Network, images: torch.Tensor) -> torch.Tensor:
         return torch.randn(len(images), self.classes)
 
-    no_state = SimpleNamespace(best={}, live={}, loss_sum=torch.zeros(()))
+    no_state = SimpleNamespace(best={}, live=dict, loss_sum=torch.zeros(()))
     starts: list[tuple[int, float, float]] = []
     waits, wait = [0.0], Clerk.wait
 

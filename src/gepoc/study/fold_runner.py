@@ -7,7 +7,9 @@ import numpy as np
 import torch
 
 from gepoc.config.training import TrainSettings
+from gepoc.models.building import built_anew
 from gepoc.models.network import Network, to_probabilities
+from gepoc.models.own_code import has_own_code
 from gepoc.models.tensors import size_in_bytes
 from gepoc.models.weight_files import weights_writer
 from gepoc.store.fold_record import (
@@ -46,30 +48,20 @@ def _as_begun(run: Run, device: torch.device) -> TrainSettings:
 
 class FoldRunner:
     def __init__(self, run: Run, network: Network, device: torch.device) -> None:
-        config = run.config
-        prepare_process(config.compute, device)
-        self._run = run
-        self._served = Served(
-            network.move_to(device), run.cohort, config.train, device, config.cache_dir
-        )
-        self._trainer = Trainer(
-            network,
-            _as_begun(run, device),
-            config.compute,
-            device,
-            from_features=self._served.from_features,
-        )
-        self._precision = str(self._trainer.precision).removeprefix("torch.")
-        log.info("Training on the %s in %s", device_name(device), self._precision)
+        """`network` holds the starting weights."""
+        self._run, self._network, self._device = run, network, device
+        self._loaded: tuple[Served, Trainer] | None = None
 
     def complete(
         self, task: Task, listener: Listener, clerk: Clerk | None = None
     ) -> FoldRecord | None:
         """Returns the record if it has left the writing to the clerk."""
-        run, trainer = self._run, self._trainer
+        run = self._run
         # Dask runs a lost worker's tasks again, even those that it had finished.
         if run.is_complete(task):
             return None
+        prepare_process(run.config.compute, self._device)
+        served, trainer = self._load()
         folder, roles = run.work_folder(task), run.cohort.split.roles(task.fold)
         seed = (run.config.seed, run.config.cv.folds if task.fold is None else task.fold)
         plan = FitPlan(task.title, seed, task.epochs, roles.training, roles.validation)
@@ -81,20 +73,20 @@ class FoldRunner:
         )
         checkpoints = Checkpoints(folder / CHECKPOINT, run.config.compute.checkpoint_seconds)
         listener = with_run_epochs(run.folder, task, listener)
-        progress = trainer.fit(plan, self._served.batches, objective, checkpoints, listener)
+        progress = trainer.fit(plan, served.batches, objective, checkpoints, listener)
 
         began = time.perf_counter()
-        tested = self._served.score(roles.test)
-        validation = self._scores(roles.validation, trainer.validation_logits)
-        holdout = self._scores(roles.holdout)
-        test, undrawn = Scores(roles.test, *tested), self._score_undrawn(task)
-        mistakes = pick_cases(run, roles.test, tested, self._served, trainer.network)
+        tested = served.score(roles.test)
+        validation = _scores(served, roles.validation, trainer.validation_logits)
+        holdout = _scores(served, roles.holdout)
+        test, undrawn = Scores(roles.test, *tested), _score_undrawn(served, run, task)
+        mistakes = pick_cases(run, roles.test, tested, served, trainer.network)
         training = VersionedTraining(
             history=progress.history,
             best_epoch=progress.best_epoch,
             seconds=progress.seconds + time.perf_counter() - began,
             device=device_name(trainer.device),
-            precision=self._precision,
+            precision=_precision(trainer),
             threads=torch.get_num_threads(),
             versions=versions(),
         )
@@ -114,24 +106,48 @@ class FoldRunner:
 
     def release(self) -> None:
         """Leave the network as it was given: on the host, with its starting weights."""
-        self._trainer.reset()
-        self._trainer.network.zero_grad()
-        self._trainer.network.cpu()
+        if self._loaded:
+            self._loaded[1].reset()
+        self._network.cpu()
 
-    def _scores(self, rows: np.ndarray, known_logits: torch.Tensor | None = None) -> Scores:
-        if known_logits is None:
-            return Scores(rows, self._served.score(rows).probabilities)
-        return Scores(rows, to_probabilities(known_logits))
+    def _load(self) -> tuple[Served, Trainer]:
+        run, network, device = self._run, self._network, self._device
+        config, is_first = run.config, not self._loaded
+        # A reset reaches only the weights, and unknown code may remember its slices anywhere.
+        if has_own_code(config.model):
+            self._loaded, network = None, built_anew(network, run.cohort.preprocessing)
+        if not self._loaded:
+            network.move_to(device)
+            served = Served(network, run.cohort, config.train, device, config.cache_dir)
+            settings = _as_begun(run, device)
+            trainer = Trainer(
+                network, settings, config.compute, device, from_features=served.from_features
+            )
+            self._loaded = served, trainer
+            if is_first:
+                log.info("Training on the %s in %s", device_name(device), _precision(trainer))
+        return self._loaded
 
-    def _score_undrawn(self, task: Task) -> UndrawnScores:
-        """The rest of the tested patients' slices. Only those are loaded, and only for now."""
-        if not (undrawn := self._run.cohort.undrawn):
-            return UndrawnScores()
-        roles = undrawn.split.roles(task.fold)
-        if not len(rows := np.union1d(roles.test, roles.holdout)):
-            return UndrawnScores()
-        theirs = undrawn.subset(rows)
-        return UndrawnScores(
-            theirs.samples.digests(theirs.slices).astype(str),
-            self._served.with_cohort(theirs).score(np.arange(len(rows))).probabilities,
-        )
+
+def _precision(trainer: Trainer) -> str:
+    return str(trainer.precision).removeprefix("torch.")
+
+
+def _scores(served: Served, rows: np.ndarray, known_logits: torch.Tensor | None = None) -> Scores:
+    if known_logits is None:
+        return Scores(rows, served.score(rows).probabilities)
+    return Scores(rows, to_probabilities(known_logits))
+
+
+def _score_undrawn(served: Served, run: Run, task: Task) -> UndrawnScores:
+    """The rest of the tested patients' slices. Only those are loaded, and only for now."""
+    if not (undrawn := run.cohort.undrawn):
+        return UndrawnScores()
+    roles = undrawn.split.roles(task.fold)
+    if not len(rows := np.union1d(roles.test, roles.holdout)):
+        return UndrawnScores()
+    theirs = undrawn.subset(rows)
+    return UndrawnScores(
+        theirs.samples.digests(theirs.slices).astype(str),
+        served.with_cohort(theirs).score(np.arange(len(rows))).probabilities,
+    )

@@ -60,12 +60,14 @@ class Checkpoints:
     def save_after_next_step(self) -> None:
         self._due = time.monotonic()
 
-    def between_steps(self, live: Tensors, progress: Callable[[], dict[str, Any]]) -> None:
+    def between_steps(
+        self, live: Callable[[], Tensors], progress: Callable[[], dict[str, Any]]
+    ) -> None:
         if self._held is None and time.monotonic() < self._due:
             return
         self._finish_writing()
         note = json.dumps(progress())
-        self._writing = self._writer.submit(save_snapshot, self._path, snapshot(live), note)
+        self._writing = self._writer.submit(save_snapshot, self._path, snapshot(live()), note)
         self._due = time.monotonic() + self._interval
         if self._held is not None:
             self._finish_writing()

@@ -11,15 +11,17 @@ from gepoc.models.tensors import Tensors
 class FitState:
     """Three times the size of the trained weights, so it lasts only as long as its fit."""
 
-    def __init__(
-        self, network: Network, weights: Tensors, settings: TrainSettings, device: torch.device
-    ) -> None:
-        self.best = {name: tensor.clone() for name, tensor in weights.items()}
+    def __init__(self, network: Network, settings: TrainSettings, device: torch.device) -> None:
+        self._network = network
+        self.best = {name: tensor.clone() for name, tensor in network.state(frozen=False).items()}
         self.loss_sum = torch.zeros((), device=device)
-        self.optimiser, moments = _adam(network, settings)
-        groups = {"now": weights, "best": self.best, "adam": moments}
-        # All that a checkpoint holds.
-        self.live = {"loss_sum": self.loss_sum} | {
+        self.optimiser, self._moments = _adam(network, settings)
+
+    def live(self) -> Tensors:
+        """All that a checkpoint holds."""
+        now = self._network.state(frozen=False)
+        groups = {"now": now, "best": self.best, "adam": self._moments}
+        return {"loss_sum": self.loss_sum} | {
             f"{kind}/{name}": tensor
             for kind, tensors in groups.items()
             for name, tensor in tensors.items()

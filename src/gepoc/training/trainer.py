@@ -15,7 +15,7 @@ from torch import Tensor
 from gepoc.config.training import ComputeSettings, TrainSettings
 from gepoc.errors import GepocError
 from gepoc.models.network import Network
-from gepoc.models.tensors import copy_into
+from gepoc.models.tensors import Tensors, copy_into
 from gepoc.training.batches import Batches
 from gepoc.training.checkpoints import Checkpoints
 from gepoc.training.denormals import flushing_denormals
@@ -82,10 +82,14 @@ class Trainer:
                 self._logits, mode="reduce-overhead", dynamic=False
             )
 
-        self.weights = network.state(frozen=False)
         self._start = {name: tensor.clone() for name, tensor in self.weights.items()}
         # Those of the weights that `fit` left, unless their epoch ended before a checkpoint.
         self.validation_logits: Tensor | None = None
+
+    @property
+    def weights(self) -> Tensors:
+        """Looked up each time, since a layer may replace its tensors as it runs."""
+        return self.network.state(frozen=False)
 
     def fit(
         self,
@@ -98,8 +102,8 @@ class Trainer:
         """Train, going on from any checkpoint, and leave the best weights in place."""
         with checkpoints, flushing_denormals() if self.device.type == "cpu" else nullcontext():
             self.reset()
-            state = FitState(self.network, self.weights, self._settings, self.device)
-            progress = Progress(**checkpoints.restore(state.live) or {})
+            state = FitState(self.network, self._settings, self.device)
+            progress = Progress(**checkpoints.restore(state.live()) or {})
             scaler = torch.amp.GradScaler(
                 self.device.type, self._loss_scale, enabled=self.precision == torch.float16
             )
@@ -141,6 +145,7 @@ class Trainer:
 
     def reset(self) -> None:
         copy_into(self.weights, self._start)
+        self.network.zero_grad()  # a fit that failed may have left some
         self.validation_logits = None
 
     def _is_over(self, plan: FitPlan, progress: Progress) -> bool:
@@ -169,7 +174,7 @@ class Trainer:
         self, state: FitState, plan: FitPlan, batches: Batches, objective: Objective
     ) -> tuple[dict[str, float], Tensor | None]:
         """And the logits of the validation rows, if there are any."""
-        # The only place where the host waits for the device.
+        # With slices, the only place where the host waits for the device.
         figures, logits = {"training_loss": state.loss_sum.item() / len(plan.training)}, None
         if len(plan.validation):
             logits = self._test_logits(batches, plan.validation)
