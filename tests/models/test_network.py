@@ -169,6 +169,11 @@ def test_grad_cam_marks_what_the_prediction_rests_on():
     assert heat[4:].max() == 0
 
 
+def test_a_recurrent_network_gets_no_map_since_a_card_could_not_give_one():
+    network = build("model=timm", "model.name=sequencer2d_s", "+model.layers=[1,1,1,1]")
+    assert grad_cam(network, torch.rand(1, 1, 56, 56), np.array([1])).shape == (1, 0, 0)
+
+
 @given(st.integers(0, 2**32))
 def test_augmentation_stays_within_its_limits(seed):
     limits = AugmentationSettings(rotate=10, shift=0.05, zoom=0.1, flip=False)

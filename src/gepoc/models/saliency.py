@@ -10,10 +10,12 @@ from gepoc.models.network import Network
 def grad_cam(network: Network, images: Tensor, classes: np.ndarray) -> np.ndarray:
     """For each image, a coarse map in [0, 1] of what speaks for its class of `classes`.
 
-    The maps are empty for a network with no stack of convolutions, such as a transformer.
+    The maps are empty for a network with no stack of convolutions, such as a transformer, and
+    for a recurrent one, whose gradients cuDNN gives only in training.
     """
     leaves = [module for module in network.backbone.modules() if not list(module.children())]
-    if sum(isinstance(module, nn.Conv2d) for module in leaves) < 2:
+    is_recurrent = any(isinstance(module, nn.RNNBase) for module in leaves)
+    if is_recurrent or sum(isinstance(module, nn.Conv2d) for module in leaves) < 2:
         return np.empty((len(images), 0, 0), np.float32)
     latest: list[Tensor] = []
 
