@@ -18,3 +18,7 @@ class Damaged(GepocError):
 
 class Unavailable(GepocError):
     """What a run needs is busy or gone. That says nothing about the run, so a race ends on it."""
+
+
+class OutOfMemory(Unavailable):
+    """Other programs may have taken it."""

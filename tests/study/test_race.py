@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+import torch
 from sklearn.metrics import roc_auc_score
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
@@ -108,6 +109,36 @@ def test_a_race_takes_new_candidates_and_outlives_those_that_fail(phantoms, race
     assert re.search(r"After fold 1 +Folds +AUC +Points behind +State", printed.out)
     states = [row["state"] for row in summary(raced)]
     assert (len(states), states.count("failed"), len(rows)) == (8, 2, 3)
+
+
+def out_of_memory(times):
+    """In steps of the best candidate, which comes last."""
+    errors = [torch.OutOfMemoryError() for _ in range(times)]
+
+    def fail(optimiser, *_):
+        if errors and optimiser.defaults["lr"] == 1e-2:
+            raise errors.pop()
+
+    return register_optimizer_step_post_hook(fail)
+
+
+def test_a_candidate_that_lacks_memory_tries_again_without_its_rivals(phantoms, finished, tmp_path):
+    with out_of_memory(times=1):
+        gepoc(*command(phantoms, tmp_path / "again", RATES))
+    for rate, run in runs(tmp_path / "again").items():
+        assert outcome(run) == outcome(runs(finished)[rate])
+
+
+def test_a_lasting_lack_of_memory_ends_the_race_and_decides_nothing(
+    phantoms, finished, tmp_path, capsys
+):
+    race = command(phantoms, folder := tmp_path / "again", RATES)
+    with out_of_memory(times=2):
+        message = failure(capsys, *race)
+    assert f"{runs(folder)[1e-2]} ran out of memory" in message
+    gepoc(*race)
+    for rate, run in runs(folder).items():
+        assert outcome(run) == outcome(runs(finished)[rate])
 
 
 def test_the_races_folder_is_no_run_and_status_tells_who_is_out(raced, capsys):

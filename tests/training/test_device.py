@@ -44,6 +44,7 @@ def test_slices_keep_all_sixteen_bits():
         (torch.OutOfMemoryError(), "train.batch_size"),
         (torch.AcceleratorError("CUDA error: out of memory"), "train.batch_size"),
         (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), "train.batch_size"),
+        (RuntimeError("DefaultCPUAllocator: can't allocate memory"), "train.batch_size"),
         (RuntimeError("CUDA error: no kernel image is available for execution"), "CUDA 12.6"),
     ],
 )

@@ -15,7 +15,7 @@ from gepoc.study.candidate import Candidate, Job
 from gepoc.study.clerk import Clerk
 from gepoc.study.fold_runner import FoldRunner
 from gepoc.training.cards import claim_device
-from gepoc.training.device import free_memory, using_gpu
+from gepoc.training.device import free_memory, lacks_memory, using_gpu
 from gepoc.training.events import Listener
 
 
@@ -56,7 +56,15 @@ class LocalExecutor:
             if free < self._most_free / 2 or candidate.run.config.compute.compile:
                 self._release(list(self._runners))
             self._runners[candidate] = FoldRunner(candidate.run, candidate.network, self._device)
-        return self._runners[candidate].complete(jobs[0].task, self._listener, self._clerk)
+        runner, rivals = self._runners[candidate], self._runners.keys() - {candidate}
+        try:
+            return runner.complete(jobs[0].task, self._listener, self._clerk)
+        except Exception as error:
+            if not (rivals and lacks_memory(error)):
+                raise
+        # Only out here, since the error holds the failed fit's tensors.
+        self._release(rivals)
+        return runner.complete(jobs[0].task, self._listener, self._clerk)
 
     def _free_memory(self) -> int:
         return free_memory(self._device) or psutil.virtual_memory().available

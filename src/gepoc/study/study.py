@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from functools import partial
 
 from gepoc.data.cohort.summary import describe
-from gepoc.errors import Unavailable
+from gepoc.errors import OutOfMemory, Unavailable
 from gepoc.results.summary import run_warnings
 from gepoc.store import layout
 from gepoc.store.study_record import Decision, record_decision
@@ -16,6 +16,7 @@ from gepoc.study.disk import check_room
 from gepoc.study.events import FoldAccepted, Planned, RunEnded, RunFailed, RunStarted
 from gepoc.study.executors import make_executor
 from gepoc.study.policy import Plan, Policy
+from gepoc.training.device import lacks_memory
 from gepoc.training.events import Listener
 
 
@@ -65,6 +66,11 @@ def _train(
             try:
                 unwritten = executor.complete(jobs)
             except Exception as error:  # whatever a model may raise
+                if len(sound) > 1 and lacks_memory(error):
+                    raise OutOfMemory(
+                        f"{candidate.run.folder} ran out of memory. Close other programs, lower "
+                        "train.batch_size or leave this candidate out, and run the race again"
+                    ) from None
                 if len(sound) == 1 or not is_own_fault(error):
                     raise
                 sound.remove(candidate)
@@ -78,7 +84,7 @@ def _train(
 
 def is_own_fault(error: Exception) -> bool:
     """Otherwise it would strike any candidate, and must not decide among them."""
-    return not isinstance(error, OSError | MemoryError | Unavailable)
+    return not (isinstance(error, OSError | Unavailable) or lacks_memory(error))
 
 
 class _Decisions:

@@ -12,19 +12,15 @@ from importlib.metadata import version
 import torch
 
 from gepoc.config.training import ComputeSettings
-from gepoc.errors import GepocError
+from gepoc.errors import GepocError, OutOfMemory
 from gepoc.models import processor
 
 PACKAGES = ("gepoc", "torch", "torchvision", "timm", "pydicom", "pillow", "numpy", "scikit-learn")
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-OUT_OF_MEMORY = (
-    "the GPU ran out of memory. Lower train.batch_size, or close other programs that use it"
-)
-# By a part of PyTorch's message. Only its own allocator raises OutOfMemoryError.
+# Parts of PyTorch's messages. Only its own allocator for a GPU raises OutOfMemoryError.
+LACK_OF_MEMORY = ("out of memory", "_STATUS_ALLOC_FAILED", "can't allocate memory")
 KNOWN_FAILURES = {
-    "out of memory": OUT_OF_MEMORY,
-    "_STATUS_ALLOC_FAILED": OUT_OF_MEMORY,
     "no kernel image": (
         "this build of PyTorch does not support the GPU. For cards before Turing, install its "
         "CUDA 12.6 build from pytorch.org; or use device=cpu"
@@ -88,14 +84,23 @@ def keep_freed_memory() -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def lacks_memory(error: Exception) -> bool:
+    if isinstance(error, MemoryError | torch.OutOfMemoryError | OutOfMemory):
+        return True
+    return isinstance(error, RuntimeError) and any(each in str(error) for each in LACK_OF_MEMORY)
+
+
 @contextmanager
 def using_gpu() -> Iterator[None]:
     """Explain the usual failures of a GPU, and hand back the memory that the block held."""
     try:
         yield
-    except torch.OutOfMemoryError:
-        raise GepocError(OUT_OF_MEMORY) from None
     except RuntimeError as error:
+        if lacks_memory(error):
+            raise OutOfMemory(
+                "the device ran out of memory. Lower train.batch_size, or close other programs "
+                "that use it"
+            ) from None
         for symptom, advice in KNOWN_FAILURES.items():
             if symptom in str(error):
                 raise GepocError(advice) from error
