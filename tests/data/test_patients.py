@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pydicom
 import pytest
+from PIL import Image
 from pydicom import uid
 
 import gepoc as package
@@ -166,3 +167,38 @@ def test_fillers_and_blank_slices_are_no_overlap(phantoms, tmp_path, elsewhere):
     gepoc("train", *tiny(ours, tmp_path / "run"), "data.patient_folder=2", "train.epochs=1")
     gepoc("evaluate", tmp_path / "run", f"data.root={elsewhere}", "data.patient_folder=2")
     assert table(tmp_path / "run/external/external.csv")["patient"].nunique() == 4
+
+
+def write_pictures(root, folders):
+    """For each folder, the numbers of its files."""
+    rng = np.random.default_rng(0)
+    for folder, numbers in folders.items():
+        (root / folder).mkdir(parents=True)
+        for number in numbers:
+            Image.fromarray(rng.integers(0, 256, (16, 16), "u1")).save(
+                root / folder / f"{number}.png"
+            )
+    return root
+
+
+@pytest.mark.parametrize(
+    ("ill", "their_files", "outcome"),
+    [
+        ([1, 2, 3, 4], [1, 2], "error"),
+        ([1, 2, 3, 4], [3, 4], "warning"),  # perhaps one scan, sorted by class
+        ([2, 5, 7, 8], [1, 2], "nothing"),  # not counted anew, so these are second scans
+    ],
+)
+def test_pictures_whose_classes_each_count_their_patients_from_one(
+    tmp_path, ill, their_files, outcome
+):
+    folders = {f"no/p{n:02}": [1, 2] for n in range(1, 9)}
+    root = write_pictures(tmp_path / "data", folders | {f"yes/p{n:02}": their_files for n in ill})
+    settings = ["data.patient_folder=2"]
+    if outcome == "error":
+        with pytest.raises(GepocError, match=r"(?s)from 1.*no/p01, yes/p01"):
+            build(root, *settings)
+        settings.append("data.check_patients=false")
+    cohort = build(root, *settings)
+    assert cohort.samples.patient_count == 8
+    assert any("from 1" in each for each in cohort.remarks.warnings) == (outcome == "warning")

@@ -52,6 +52,12 @@ def evaluate(
     write_csv(path.with_suffix(".csv"), table)
     warnings = input_warnings(model, cohort)
     warnings += length_warnings(about.decision, cohort.samples.person, cohort.preprocessing.unit)
+    has_findings = (cohort.labels != about.decision.background).any()
+    if about.decision.patient_score == "max" and has_findings and cohort.slices_take_scan_labels:
+        warnings.append(
+            "These labels are those of whole scans, so each slice is scored against its scan's, "
+            "whether or not it shows the finding. Go by the figures by patient."
+        )
     if not own:
         warnings.append(NOT_CHECKED)
     if own and ids_are_reused:

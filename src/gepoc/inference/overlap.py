@@ -19,10 +19,8 @@ def refuse_overlap(
     own: SplitCohort, external: Cohort, ids_are_reused: bool, cache_dir: Path
 ) -> None:
     """A slice is also known as the PNG that `convert` makes of it."""
-    # The slices that a draw left show who a patient is as well as those that it took.
-    cohorts = [own]
-    if own.undrawn:
-        cohorts.append(own.undrawn.subset(np.isin(own.undrawn.samples.person, own.samples.person)))
+    # The slices that a draw left are in the figures by patient, and help to set their threshold.
+    cohorts = [each for each in (own, own.undrawn) if each]
     theirs, samples, checks = external.slices, external.samples, Checks()
 
     def shares(tag: str) -> np.ndarray:

@@ -109,13 +109,16 @@ def predict(
 
 
 def length_warnings(rule: DecisionRule, people: np.ndarray, unit: str) -> list[str]:
-    if rule.patient_score != "max" or not rule.most_slices:
+    if not rule.most_slices:
         return []
     if not (longer := (np.bincount(people) > LONGER * rule.most_slices).sum()):
         return []
+    risk = f"More {unit}s give more chances of a false finding"
+    if rule.patient_score == "mean":
+        risk = f"Their mean can hide a finding that is on few {unit}s"
     return [
-        f"{longer} patient(s) have far more {unit}s than the {rule.most_slices} or fewer that the "
-        f"patient threshold was set on. More {unit}s give more chances of a false finding."
+        f"{longer} patient(s) have far more {unit}s than the run's, who have {rule.most_slices} or "
+        f"fewer. {risk}."
     ]
 
 

@@ -91,6 +91,7 @@ class Deciding(ABC):
         _check_whole(cohort, samples)
         if self._background is None and self.basis.has_mixed_patients:
             raise Withheld("patients have slices of several classes, and none is the background")
+        samples = _without_unsure(cohort, samples, self._background)
         _, first, owner = np.unique(samples.person, return_index=True, return_inverse=True)
         if self._are_scans and len(first) == len(samples):
             return samples[first]
@@ -125,6 +126,24 @@ class FinalDecider(Deciding):
         if by_patient and self._rule.patient_threshold is None:
             raise Withheld("the run has no threshold for patients")
         return self._rule.patient_threshold if by_patient else self._rule.threshold
+
+
+def _without_unsure(
+    cohort: Cohort, scored: LabelledPredictions, background: int | None
+) -> LabelledPredictions:
+    """A patient whose only finding may be among the labels that were left out is no control."""
+    if background is None or not cohort.unsure_patients:
+        return scored
+    undrawn = cohort.undrawn if isinstance(cohort, SplitCohort) else None
+    unsure = {
+        person
+        for each in filter(None, (cohort, undrawn))
+        for person, name in zip(each.samples.person, each.samples.patient, strict=True)
+        if name in cohort.unsure_patients
+    }.difference(scored.person[scored.labels != background])
+    if not len(kept := scored[~np.isin(scored.person, list(unsure))]):
+        raise Withheld("data.rename leaves out a label of each of them")
+    return kept
 
 
 def _check_whole(cohort: Cohort, scored: LabelledPredictions) -> None:

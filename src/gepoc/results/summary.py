@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from gepoc.data.cohort.sampling import NOT_DRAWN
 from gepoc.results.ledger import Ledger
 from gepoc.store.fold_record import FoldRecord
 from gepoc.store.results import (
@@ -60,12 +59,8 @@ def summarise(ledger: Ledger) -> Summary:
 
 def labels_cover_scans(run: Run) -> bool:
     """Whether slices took the labels of whole scans, without anyone having chosen that."""
-    cohort, samples = run.cohort, run.cohort.samples
     is_chosen = run.config.data.sample or run.is_synthetic
-    if is_chosen or not cohort.labels_whole_scans or not samples.patient_count:
-        return False
-    scans = set(zip(cohort.slices.scan[samples.key_slice], samples.person.tolist(), strict=True))
-    return len(samples) + cohort.remarks.left_out.get(NOT_DRAWN, 0) >= 2 * len(scans)
+    return not is_chosen and run.cohort.slices_take_scan_labels
 
 
 def run_warnings(run: Run) -> list[str]:

@@ -74,6 +74,7 @@ class StoredCohort(StoredSet):
     warnings: tuple[str, ...]
     is_focal: bool
     labels_whole_scans: bool = False
+    unsure_patients: tuple[str, ...] = ()
     undrawn: StoredSet | None
 
     @classmethod
@@ -86,6 +87,7 @@ class StoredCohort(StoredSet):
             warnings=cohort.remarks.warnings,
             is_focal=cohort.is_focal,
             labels_whole_scans=cohort.labels_whole_scans,
+            unsure_patients=tuple(sorted(cohort.unsure_patients)),
             undrawn=cls.of_samples(cohort.undrawn) if cohort.undrawn else None,
         )
 
@@ -103,6 +105,7 @@ class StoredCohort(StoredSet):
                 undrawn,
                 is_focal=self.is_focal,
                 labels_whole_scans=self.labels_whole_scans,
+                unsure_patients=frozenset(self.unsure_patients),
             )
 
         return restored(self, restored(self.undrawn) if self.undrawn else None)

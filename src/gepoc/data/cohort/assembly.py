@@ -24,13 +24,19 @@ from gepoc.data.cohort.columns import objects
 from gepoc.data.cohort.extent import has_mixed_patients, labels_whole_scans
 from gepoc.data.cohort.patients import Unknown
 from gepoc.data.cohort.pixel_checks import check_pixels
-from gepoc.data.cohort.pool import as_scans, decoded_draw, labelled_pool, with_people
+from gepoc.data.cohort.pool import (
+    as_scans,
+    decoded_draw,
+    labelled_pool,
+    unsure_patients,
+    with_people,
+)
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.shortcuts import shortcut_warnings
 from gepoc.data.cohort.slices import Slices, unlabelled_slices
 from gepoc.data.cohort.traits import check_traits
 from gepoc.data.files import index_files
-from gepoc.data.labels.classes import match_classes, order_classes
+from gepoc.data.labels.classes import check_same_positive, match_classes, order_classes
 from gepoc.data.preprocessing import Preprocessing
 from gepoc.errors import GepocError
 from gepoc.io.process_pool import ProcessPool
@@ -80,6 +86,7 @@ def build_cohort(
             pool = as_scans(pool, classes, data, checks)
             if lacking := sorted(set(classes) - set(pool.samples.label)):
                 checks.problem(f"As whole scans, none is of the class {', '.join(lacking)}.")
+        unsure = unsure_patients(pool, data, checks)
         focal = has_mixed_patients(pool.samples) or not (whole or preprocessing.by_scan)
         order, parts = sampling.shuffled_order(pool.samples, seed), None
         if cv:
@@ -112,7 +119,7 @@ def build_cohort(
         their_split = splitting.place_undrawn(others, parts[draw.undrawn], samples, split)
         undrawn = SplitCohort(*shared, their_slices, others, remarks, their_split)
     cohort = SplitCohort(*shared, own_slices, samples, remarks, split, undrawn)
-    return replace(cohort, is_focal=focal, labels_whole_scans=whole)
+    return replace(cohort, is_focal=focal, labels_whole_scans=whole, unsure_patients=unsure)
 
 
 def build_external(
@@ -133,11 +140,14 @@ def build_external(
     with ProcessPool() as processes:
         pool = labelled_pool(data, cache_dir, processes, checks)
         matched = match_classes(set(pool.samples.label), classes, checks)
+        check_same_positive(classes, data, pool.labels.heading, checks)
         labels = objects(map(matched.get, pool.samples.label))
         pool = pool._replace(samples=replace(pool.samples, label=labels))
         pool = with_people(pool, data, Unknown.BY_STUDY, checks)
+        whole = labels_whole_scans(pool.samples, pool.slices, pool.files)
         if preprocessing.by_scan:
             pool = as_scans(pool, classes, data, checks)
+        unsure = unsure_patients(pool, data, checks)
         decoder = Decoder(pool.files, preprocessing, processes)
         order = sampling.shuffled_order(pool.samples, seed)
         _, slices, samples = decoded_draw(pool, order, data, decoder, checks)
@@ -148,7 +158,8 @@ def build_external(
             f"or from those trained on. {patients.OTHER_SOURCES}."
         )
     checks.warnings += shortcut_warnings(samples, slices)
-    return Cohort(pool.files.root, preprocessing, classes, slices, samples, checks.remarks())
+    cohort = Cohort(pool.files.root, preprocessing, classes, slices, samples, checks.remarks())
+    return replace(cohort, labels_whole_scans=whole, unsure_patients=unsure)
 
 
 def build_unlabelled(

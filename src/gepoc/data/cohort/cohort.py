@@ -12,6 +12,7 @@ import pandas as pd
 from gepoc.data.checks import Remarks
 from gepoc.data.cohort.columns import data_frame, objects
 from gepoc.data.cohort.samples import Samples
+from gepoc.data.cohort.sampling import NOT_DRAWN
 from gepoc.data.cohort.scans import neighbours
 from gepoc.data.cohort.slices import Slices
 from gepoc.data.cohort.split import HOLDOUT, Split
@@ -29,11 +30,22 @@ class Cohort:
     # Whether a finding is on only some of a patient's slices, as judged from all that is labelled.
     is_focal: bool = field(default=False, kw_only=True)
     labels_whole_scans: bool = field(default=False, kw_only=True)
+    # Ids of those whom the labels in use cannot show to be free of a finding.
+    unsure_patients: frozenset[str] = field(default=frozenset(), kw_only=True)
 
     @cached_property
     def labels(self) -> np.ndarray:
         """Each sample's class, as its place in `classes`."""
         return pd.Index(self.classes).get_indexer(self.samples.label).astype(np.int64)
+
+    @property
+    def slices_take_scan_labels(self) -> bool:
+        """Whether several slices of each scan share a label, whatever each of them shows."""
+        samples = self.samples
+        if not self.labels_whole_scans or not samples.patient_count:
+            return False
+        scans = set(zip(self.slices.scan[samples.key_slice], samples.person.tolist(), strict=True))
+        return len(samples) + self.remarks.left_out.get(NOT_DRAWN, 0) >= 2 * len(scans)
 
     @cached_property
     def is_burned_in(self) -> np.ndarray:

@@ -11,12 +11,14 @@ from gepoc.data.cache import Decoder
 from gepoc.data.checks import Checks
 from gepoc.data.cohort import patients, sampling, scans
 from gepoc.data.cohort.background import named_background
+from gepoc.data.cohort.numbering import check_numbering
 from gepoc.data.cohort.patients import Unknown
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.slices import Slices, labelled_slices
 from gepoc.data.files import Files, index_files
+from gepoc.data.labels.classes import class_key
 from gepoc.data.labels.registry import label_source
-from gepoc.data.labels.source import Labels
+from gepoc.data.labels.source import Labelled, Labels
 from gepoc.data.root import data_root
 from gepoc.errors import GepocError
 from gepoc.io.process_pool import ProcessPool
@@ -59,8 +61,27 @@ def with_people(pool: Pool, data: DataSettings, unknown: Unknown, checks: Checks
     samples = patients.identify(
         pool.samples, pool.slices, unknown, checks, check=data.check_patients, by_folder=by_folder
     )
+    if unknown is not Unknown.ALONE:
+        check_numbering(samples, pool.slices, data, checks)
     scans.check_evident(pool.slices, samples, data, checks)
     return pool._replace(samples=samples)
+
+
+def unsure_patients(pool: Pool, data: DataSettings, checks: Checks) -> frozenset[str]:
+    """Those who also have a slice whose label `data.rename` leaves out. It may be a finding."""
+    dropped = {class_key(label) for label, name in (data.rename or {}).items() if not name}
+    given = zip(pool.files.entries, pool.labels.entries, strict=True) if dropped else ()
+    theirs = {
+        own.patient
+        for entry, own in given
+        if isinstance(own, Labelled) and not entry.reason and class_key(own.label) in dropped
+    }
+    if found := frozenset(filter(None, theirs.intersection(pool.samples.patient))):
+        checks.warnings.append(
+            f"{len(found):,} patient(s) also have slices whose label data.rename leaves out. They "
+            "are in the figures by patient only if they have another finding."
+        )
+    return found
 
 
 def as_scans(pool: Pool, classes: Sequence[str], data: DataSettings, checks: Checks) -> Pool:

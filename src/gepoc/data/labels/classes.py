@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from gepoc.config.data import DataSettings
 from gepoc.data.checks import Checks, listing
 
 YES = {"1", "true", "yes", "y", "positive", "pos", "present", "+"}
@@ -82,6 +83,25 @@ def match_classes(labels: Iterable[str], classes: Sequence[str], checks: Checks)
     return {label: by_key.get(class_key(label), label) for label in labels}
 
 
+def check_same_positive(
+    classes: Sequence[str], data: DataSettings, heading: str, checks: Checks
+) -> None:
+    """A 1 is the finding in one table and its absence in another, so names alone could invert."""
+    meant, by_key = data.positive, {class_key(name): name for name in classes}
+    yes, no = (by_key.keys() & words for words in (YES, NO))
+    if len(classes) == 2 and yes and no and not meant and not any((data.rename or {}).values()):
+        meant = by_key[min(no if _is_inverted(heading) else yes)]
+    if meant and len(classes) > 2:
+        checks.problem(f"data.positive needs two classes, but the run has {', '.join(classes)}.")
+    elif meant and _named(classes, meant) != classes[1]:
+        negative, positive = classes
+        checks.problem(
+            f"The run's positive class is {positive}, but here it seems to be {meant}. If the "
+            f"labels mean what the run's do, give data.positive={positive}. If they mean the "
+            f'opposite, give "data.rename={{{negative}:{positive},{positive}:{negative}}}" too.'
+        )
+
+
 def names_an_absence(name: str) -> bool:
     """Such as `normal`, `no_finding` or `healthy control`."""
     words = _words(name)
@@ -95,14 +115,17 @@ def _named(classes: Sequence[str], positive: str) -> str | None:
     return next((name for name in classes if class_key(name) in keys), None)
 
 
-def _evident(classes: Sequence[str], heading: str) -> str | None:
-    # Under `No_Hemorrhage` or `is_normal`, a 1 marks the slices without the finding.
+def _is_inverted(heading: str) -> bool:
+    """Under `No_Hemorrhage` or `is_normal`, a 1 marks the slices without the finding."""
     words = " ".join(_words(heading)).replace("yes no", "").split()
-    inverted = not (NEGATIONS | HEALTHY | {"absent", "free", "benign"}).isdisjoint(words)
+    return not (NEGATIONS | HEALTHY | {"absent", "free", "benign"}).isdisjoint(words)
+
+
+def _evident(classes: Sequence[str], heading: str) -> str | None:
     for positive, negative in (classes, classes[::-1]):
         yes, no = class_key(positive), class_key(negative)
         if yes in YES and no in NO:
-            return None if inverted else positive
+            return None if _is_inverted(heading) else positive
         healthy = not HEALTHY.isdisjoint(_words(positive))
         denied = {negation + "".join(_words(positive)) for negation in NEGATIONS}
         if not healthy and yes not in NO and (no in HEALTHY or "".join(_words(no)) in denied):
