@@ -134,6 +134,7 @@ def test_an_external_test_of_a_bundle_decides_as_predict_does(bundle, elsewhere)
 
 def test_one_bundles_figures_do_not_replace_anothers(bundle, reference_run, elsewhere, capsys):
     gepoc("evaluate", bundle, f"data.root={elsewhere}")
+    bundle.unlink()
     gepoc("export", reference_run, "--bundle", bundle)
     assert "another model" in failure(capsys, "evaluate", bundle, f"data.root={elsewhere}")
 
@@ -263,3 +264,12 @@ def test_a_bundle_replaces_no_other_file(run, capsys):
     Path("labels.csv").write_text("mine")
     assert "exists" in failure(capsys, "export", run, "--bundle", "labels.csv")
     assert Path("labels.csv").read_text() == "mine"
+
+
+def test_a_bundle_replaces_only_one_of_its_own_run(phantoms, reference_run, capsys):
+    for _ in range(2):
+        gepoc("export", reference_run, "--bundle", "model.gepoc")
+    before = Path("model.gepoc").read_bytes()
+    gepoc("train", *tiny(phantoms, "other"), "train.epochs=1")
+    assert "another run" in failure(capsys, "export", "other", "--bundle", "model.gepoc")
+    assert Path("model.gepoc").read_bytes() == before

@@ -96,7 +96,31 @@ def test_the_winners_card_has_the_corrected_and_the_held_out_figure(raced, capsy
     gepoc("export", winner, "--bundle", "model.gepoc")
     card = capsys.readouterr().out
     assert f"Corrected, it is about {corrected} by slice" in card
-    assert f"Held out: AUC {results(winner)['test']['auc']['value']:.3f}" in card
+    held_out = results(winner)["test"]
+    by_slice, by_patient = (each["auc"]["value"] for each in (held_out, held_out["patient_level"]))
+    assert re.search(f"Held out: AUC {by_patient:.3f} .* by patient and {by_slice:.3f}", card)
+    assert "Go by the figures by patient" in card
+
+
+def test_the_figure_to_publish_is_at_the_threshold_of_the_winners_report(phantoms, raced):
+    threshold = ["metric=accuracy", "report.threshold=0.999"]
+    gepoc(*command(phantoms, raced, RATES, *threshold))
+    winner, _ = winner_and_losers(raced)
+    own, optimism = results(winner), json.loads((winner / "chosen.json").read_text())["optimism"]
+    reported = own["metrics"]["accuracy"]["value"]
+    assert reported < own["estimate"]["mean"] - 0.1
+    corrected = f"{reported - optimism:.1%}"
+    assert f"Corrected, it is about {corrected}" in " ".join(own["cautions"])
+    page = (raced / "report.html").read_text()
+    assert f"accuracy by slice is {corrected}" in page and "report.threshold=0.999" in page
+
+
+def test_a_second_race_among_fewer_keeps_the_correction_of_the_first(phantoms, raced, capsys):
+    winner, _ = winner_and_losers(raced)
+    rate = next(rate for rate, run in runs(raced).items() if run == winner)
+    gepoc(*command(phantoms, raced, f"train.learning_rate=1e-9,{rate}"))
+    assert "does not count 1 other run" in capsys.readouterr().out
+    assert "won a race of 3" in " ".join(results(winner)["cautions"])
 
 
 def test_a_race_takes_new_candidates_and_outlives_those_that_fail(phantoms, raced, capsys):

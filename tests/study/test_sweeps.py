@@ -44,6 +44,20 @@ def test_a_sweep_survives_a_failing_job_and_ends_with_a_table(phantoms, capsys):
     assert "resuming after fold 4" in capsys.readouterr().out
 
 
+def test_runs_on_labels_that_were_corrected_since_are_marked_and_not_ranked(phantoms, capsys):
+    data = shutil.copytree(phantoms, "data")
+    sweep = ["train", "-m", *tiny(data, "out"), "cv.folds=3"]
+    gepoc(*sweep, "train.epochs=1,2,3")
+    earlier = set(table("out/sweep.csv")["run"])
+    shutil.move(min(Path("data/control").iterdir()), "data/appendicitis")
+    capsys.readouterr()
+    gepoc(*sweep, "train.epochs=1,2")
+    assert capsys.readouterr().out.count("ranks first") == 1
+    rows = table("out/sweep.csv")
+    assert set(rows["run"][rows["state"] == "data changed since"]) == earlier
+    assert rows["state"].tolist()[:2] == ["complete"] * 2
+
+
 def test_runs_with_other_settings_get_lines_of_their_own(phantoms, tmp_path):
     gepoc("train", *tiny(phantoms), "-m", "seed=0,1", f"output_dir={tmp_path}/seed${{seed}}")
     assert results(tmp_path / "seed1")["finished"]

@@ -22,7 +22,7 @@ from gepoc.results.naming import run_names
 from gepoc.results.race import Race
 from gepoc.store import layout
 from gepoc.store.results import Results
-from gepoc.store.study_record import Chosen, RaceRecord, record_jobs
+from gepoc.store.study_record import Chosen, RaceRecord, record_choice, record_jobs
 from gepoc.study.candidate import Candidate
 from gepoc.study.disk import check_room_for_race
 from gepoc.study.events import FoldAccepted, RoundEnded, RunFailed, RunStarted
@@ -92,7 +92,7 @@ def _finish_winner(race: Race) -> None:
             chosen = Chosen(
                 candidates=len(result.ranks), metric=race.metric.name, optimism=result.optimism
             )
-            chosen.write(winner.run.folder / layout.CHOSEN)
+            record_choice(winner.run.folder, chosen)
     winner.run.unseal()
     log.info("The winner's own figures, not corrected for the choice:")
     show_end(results := write_results(winner))

@@ -27,5 +27,5 @@ def study_text(summary: StudySummary) -> str:
         parts.append(wording.SEALED)
     if summary.rankings and any(entry.results.metric == ACCURACY.name for entry in summary.entries):
         parts.append(wording.MEAN_AND_POOLED)
-    parts += summary.holdout_warnings()
+    parts += summary.choice_warnings()
     return "\n\n".join(parts)

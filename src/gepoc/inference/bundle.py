@@ -42,7 +42,7 @@ class _Manifest(Document):
 
 def write_bundle(model: TrainedModel, card: str, path: Path) -> None:
     if path.exists():
-        _refuse_to_replace(path)
+        _refuse_to_replace(path, model.about)
     network = _first_member(model)
     manifest = _Manifest(
         about=model.about,
@@ -114,12 +114,14 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
             ) from error
 
 
-def _refuse_to_replace(path: Path) -> None:
-    """Unless it is an earlier bundle."""
+def _refuse_to_replace(path: Path, about: Description) -> None:
+    """Unless it is an earlier bundle of this run. Another may be the last copy of its weights."""
     try:
-        _read_manifest(path)
+        earlier = _read_manifest(path).about
     except (GepocError, OSError):
         raise GepocError(f"{path} exists, and is no bundle. Choose another file") from None
+    if earlier.run != about.run:
+        raise GepocError(f"{path} is the bundle of another run. Choose another file, or delete it")
 
 
 def _check_network(model: TrainedModel, manifest: _Manifest) -> list[str]:

@@ -5,6 +5,7 @@ from gepoc.report import wording
 from gepoc.report.formatting import with_interval
 from gepoc.results.compute import compute_results
 from gepoc.results.ledger import Ledger
+from gepoc.results.summary import run_warnings
 
 
 def model_card(ledger: Ledger) -> str:
@@ -24,11 +25,10 @@ def model_card(ledger: Ledger) -> str:
     ]
     if results.test:
         metric = METRICS[results.metric]
-        figure = with_interval(metric, results.test[metric.name])
-        lines.append(f"Held out: {metric.noun} {figure} by {inputs.unit}.")
-    lines += [*wording.thresholds(results), *results.cautions]
-    if results.synthetic:
-        lines.append("It was trained on synthetic images.")
+        levels = wording.by_level(results, results.test).items()
+        figures = (f"{with_interval(metric, own[metric.name])} by {level}" for level, own in levels)
+        lines.append(f"Held out: {metric.noun} {' and '.join(figures)}.")
+    lines += [*wording.thresholds(results), *run_warnings(run), *results.cautions]
     lines += [
         f"Versions: {', '.join(f'{name} {number}' for name, number in results.versions.items())}.",
         "For research only. Test it on your own data first, with `gepoc evaluate`.",

@@ -41,7 +41,12 @@ def notes(ranking: Ranking) -> list[str]:
     metric, (best, *others) = ranking.metric, ranking.ranks
     whose = f" of {ranking.patients} patients" if ranking.patients else ""
     folds = counted(best.folds, "fold")
-    said = [f"Its own figure, over {folds}{whose}, is {metric.text(best.value)}."]
+    said = [f"Its own figure, over {folds}{whose}, is {metric.text(ranking.own.value or 0)}."]
+    if ranking.operating_point:
+        said.append(
+            f"Both are at report.threshold={ranking.operating_point}. The table, and the size of "
+            "the correction, are at the networks' own operating point."
+        )
     if (ranking.corrected.lower or 0) <= ranking.chance:
         said.append("It is not shown to beat chance.")
     if not others:

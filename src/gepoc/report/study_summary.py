@@ -16,6 +16,8 @@ from gepoc.results.study_members import Members
 from gepoc.results.summary import summarise
 from gepoc.store.results import Summary
 
+OUTDATED = "data changed since"
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -24,6 +26,10 @@ class Entry:
     variant: str  # the name without the size
     results: Summary
     state: str
+
+    @property
+    def counts(self) -> bool:
+        return self.results.finished and self.state != OUTDATED
 
     @property
     def class_sizes(self) -> list[int]:
@@ -46,6 +52,8 @@ class StudySummary:
             if self.race and ledger in self.race.ledgers:
                 in_race = self.race.state(self.race.ledgers.index(ledger))
                 state = f"winner, {state}" if in_race == "winner" else in_race
+            elif ledger.run.folder in members.outdated:
+                state = OUTDATED
             elif ledger.run.folder in members.failed and not results.finished:
                 state = "failed"
             self.entries.append(Entry(ledger, name, variant, results, state))
@@ -65,7 +73,7 @@ class StudySummary:
             return [each for each in rankings if each]
         alike = defaultdict(list)
         for entry in sorted(self.entries, key=lambda entry: sum(entry.class_sizes)):
-            if entry.results.finished:
+            if entry.counts:
                 alike[entry.results.metric, entry.ledger.run.split_key].append(entry.ledger)
         for (metric, _), ledgers in alike.items():
             with suppress(TooFewFolds):
@@ -142,12 +150,26 @@ class StudySummary:
             f"{'Every run' if len(names) == len(self.entries) else '; '.join(names)}: {text}"
             for text, names in whose.items()
         ]
-        lost = [(e.name, e.state) for e in self.entries if e.state == "failed"] + self._absent
-        said += [f"{name}: {state}, and so in no ranking." for name, state in lost]
-        return said + self.holdout_warnings()
+        lost = [(e.name, e.state) for e in self.entries if e.state in ("failed", OUTDATED)]
+        said += [f"{name}: {state}, and so in no ranking." for name, state in lost + self._absent]
+        return said + self.choice_warnings()
 
-    def holdout_warnings(self) -> list[str]:
+    def choice_warnings(self) -> list[str]:
+        """Of what may have had a part in the choice, and is not corrected for."""
         said = []
+        if race := self.race:
+            tried = sum(
+                entry.ledger.run.split_key == race.ledgers[0].run.split_key
+                for entry in self.entries
+                if entry.results.folds and entry.state != "failed"
+                if entry.ledger not in race.ledgers
+            )
+            if tried:
+                said.append(
+                    f"The correction does not count {formatting.counted(tried, 'other run')} on "
+                    "these folds. If they had a part in the choice, race them all together, which "
+                    "repeats no fold."
+                )
         for own in self.rankings:
             runs = [each.run for rank in own.ranks for each in rank.ledgers]
             seen = sum(any(each.held_out() for each in rank.ledgers) for rank in own.ranks)
@@ -170,7 +192,7 @@ class StudySummary:
                 f"{len(self.race.ledgers)} candidates are still in the race."
             )
         listed = len(self.entries) + len(self._absent)
-        if not (finished := [entry.results for entry in self.entries if entry.results.finished]):
+        if not (finished := [entry.results for entry in self.entries if entry.counts]):
             return f"None of the {listed} runs has finished yet."
         spans = []
         for metric in sorted({results.metric for results in finished}):

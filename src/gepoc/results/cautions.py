@@ -14,7 +14,6 @@ from gepoc.results.decider import Decider
 from gepoc.results.exports import outdated_exports
 from gepoc.results.ledger import Ledger
 from gepoc.results.predictions import LabelledPredictions
-from gepoc.stopping.items import pooled_cases
 from gepoc.store import layout
 from gepoc.store.document import Unreadable
 from gepoc.store.results import SetFigures
@@ -47,13 +46,13 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
     with suppress(FileNotFoundError, Unreadable):
         chosen = Chosen.read(ledger.run.folder / layout.CHOSEN)
         flattered = METRICS[chosen.metric]
-        own = flattered.value(pooled_cases([fold.items for fold in ledger.folds]))
-        corrected = max(own - chosen.optimism, 0)
+        corrected = max((figures[flattered.name].value or 0) - chosen.optimism, 0)
+        others = " The figures by patient are flattered too." if figures.patient_level else ""
         yield (
             f"This model won a race of {chosen.candidates} on these very folds, which flatters its "
             f"{flattered.noun} by about {100 * chosen.optimism:.1f} points. Corrected, it is about "
             f"{flattered.text(corrected)} by {unit}. Publish that, with the interval in the race's "
-            "report, or a held-out figure."
+            f"report, or a held-out figure.{others}"
         )
 
     epochs = ledger.run.config.train.epochs

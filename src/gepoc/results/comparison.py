@@ -9,10 +9,12 @@ import numpy as np
 from gepoc.config.base import differing, flatten
 from gepoc.config.schema import Config
 from gepoc.errors import GepocError
+from gepoc.metrics.auc import AUC
 from gepoc.metrics.figures import Figure
 from gepoc.metrics.metric import Cases, Metric
 from gepoc.metrics.paired import Difference, Scoring, against_best, optimism
 from gepoc.metrics.registry import METRICS
+from gepoc.results.decider import Decider
 from gepoc.results.ledger import Ledger
 from gepoc.results.naming import run_names
 from gepoc.results.predictions import LabelledPredictions
@@ -39,10 +41,12 @@ class Rank:
 class Ranking:
     metric: Metric
     ranks: list[Rank]  # the best first
-    own: Figure  # the best one's
+    own: Figure  # the best one's, as its report has it
     optimism: float  # by which being chosen flatters it
     chance: float
     patients: int | None  # that the best one's figure rests on
+    # That `own` is at. The ranks are at the networks' own, as the stop rule is.
+    operating_point: str | None
 
     @property
     def corrected(self) -> Figure:
@@ -82,7 +86,7 @@ def compare(ledgers: Sequence[Ledger], metric: Metric) -> Ranking:
 def ranking(metric: Metric, ranks: list[Rank], stages: list[list[Scoring]]) -> Ranking:
     """`stages` are those of the choice of the first of the ranks."""
     best, run = ranks[0], ranks[0].ledgers[0].run
-    tested = [_tested(ledger, best.folds) for ledger in best.ledgers]
+    tested = [Decider(each).slices(_tested(each, best.folds)) for each in best.ledgers]
     figures = [each.figures(run.config.split_seed) for each in tested]
     limits = [(own.value, own.lower, own.upper) for own in (each[metric.name] for each in figures)]
     value, lower, upper = np.array(limits, float).mean(axis=0)
@@ -93,6 +97,7 @@ def ranking(metric: Metric, ranks: list[Rank], stages: list[list[Scoring]]) -> R
         optimism(stages, len(tested[0]), run.config.split_seed),
         figures[0].chance(metric),
         run.cohort.samples[tested[0].rows].patient_count,
+        None if metric is AUC else run.config.report.threshold,
     )
 
 

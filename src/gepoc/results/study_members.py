@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 class Members:
     ledgers: list[Ledger]
     failed: set[Path]  # the folders of those whose last job ended in an error
+    outdated: set[Path]  # of those whose data has changed since
     # Those with no results to show: what to call each, and its state.
     absent: list[tuple[str, str]]
     race: Race | None
@@ -60,7 +61,20 @@ def survey(folder: Path) -> Members:
     update = {"runs": runs, "jobs": jobs, "identities": identities}
     record.model_copy(update=update).write(folder / layout.STUDY)
     failed = {(folder / job.run).resolve() for job in jobs.values() if job.run and job.failed}
-    return Members(ledgers, failed, absent, _race(folder, ledgers))
+    started = [(folder / job.run).resolve() for job in jobs.values() if job.run]
+    outdated = _outdated([each.run for each in ledgers], started)
+    return Members(ledgers, failed, outdated, absent, _race(folder, ledgers))
+
+
+def _outdated(runs: list[Run], started: list[Path]) -> set[Path]:
+    """Those whose data settings gave a later job other images, labels or patients."""
+
+    def settings(run: Run) -> str:
+        return repr((run.config.data, run.config.cv, run.config.split_seed))
+
+    by_folder = {run.folder: run for run in runs}
+    latest = {settings(run): run.split_key for each in started if (run := by_folder.get(each))}
+    return {run.folder for run in runs if latest.get(settings(run), run.split_key) != run.split_key}
 
 
 def _race(folder: Path, ledgers: list[Ledger]) -> Race | None:

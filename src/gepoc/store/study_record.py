@@ -1,6 +1,7 @@
 """What a study stores: which runs are its candidates, and in each run what it decided."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -26,7 +27,8 @@ class StudyRecord(Document):
     kind = "study"
 
     runs: list[str]  # relative to the study's folder
-    jobs: dict[str, JobRecord] = Field(default_factory=dict)  # by the digest of their overrides
+    # By the digest of their overrides, with the latest last.
+    jobs: dict[str, JobRecord] = Field(default_factory=dict)
     race: RaceRecord | None = None  # if the last study in the folder was one
     # By which a run is known again after it was renamed.
     identities: dict[str, str] = Field(default_factory=dict)
@@ -47,9 +49,9 @@ class StudyRecord(Document):
 def record_jobs(
     folder: Path, jobs: Mapping[str, JobRecord], race: RaceRecord | None = None
 ) -> None:
-    """Add a sweep's jobs to the earlier ones. The same job again takes its own place."""
+    """Add a sweep's jobs to the earlier ones. The same job again replaces its record."""
     earlier = StudyRecord.of(folder)
-    every = {**earlier.jobs, **jobs}
+    every = {key: job for key, job in earlier.jobs.items() if key not in jobs} | dict(jobs)
     replaced = {earlier.jobs[key].run for key in earlier.jobs.keys() & jobs.keys()}
     runs = [run for run in earlier.runs if run not in replaced] + [
         job.run for job in every.values() if job.run
@@ -66,6 +68,15 @@ class Chosen(Document):
     candidates: int
     metric: str
     optimism: float
+
+
+def record_choice(run: Path, chosen: Chosen) -> None:
+    """A second race among fewer does not undo the luck of having won among many."""
+    with suppress(FileNotFoundError, Unreadable):
+        earlier = Chosen.read(run / layout.CHOSEN)
+        if earlier.metric == chosen.metric and earlier.candidates > chosen.candidates:
+            return
+    chosen.write(run / layout.CHOSEN)
 
 
 class Decision(Stored):
