@@ -113,6 +113,18 @@ def test_the_figure_to_publish_is_at_the_threshold_of_the_winners_report(phantom
     assert f"Corrected, it is about {corrected}" in " ".join(own["cautions"])
     page = (raced / "report.html").read_text()
     assert f"accuracy by slice is {corrected}" in page and "report.threshold=0.999" in page
+    assert f"held-out slices, its accuracy is {own['test']['accuracy']['value']:.1%}" in page
+
+
+def test_a_former_winner_says_that_it_has_lost(phantoms, tmp_path):
+    gepoc(*command(phantoms, tmp_path, "train.learning_rate=1e-9,2e-9"))
+    first, _ = winner_and_losers(tmp_path)
+    page = (first / "report.html").read_text()
+    assert "Publish that" in page and "were chosen among 2 by their AUC" in page
+    gepoc(*command(phantoms, tmp_path, f"{RATES},2e-9"))
+    assert winner_and_losers(tmp_path)[0] != first
+    page = (first / "report.html").read_text()
+    assert "has since lost" in page and "Publish that" not in page
 
 
 def test_a_second_race_among_fewer_keeps_the_correction_of_the_first(phantoms, raced, capsys):

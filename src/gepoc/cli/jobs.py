@@ -22,7 +22,9 @@ from gepoc.store.study_record import JobRecord
 
 RUNS = Path("runs")
 # A summary is sent around, so it shows none of these settings.
-MAY_BE_PATHS = re.compile(r"\+*(data\.(root|labels|path_template)|model\.weights|[\w.]*[_.]dir)=")
+MAY_BE_PATHS = re.compile(
+    r"\+*(data\.(root|labels|masks|path_template)|model\.weights|[\w.]*[_.]dir)="
+)
 # A candidate's overrides, its config and the parent of its folder.
 Entry = tuple[list[str], Config, Path]
 

@@ -22,7 +22,7 @@ from gepoc.results.naming import run_names
 from gepoc.results.race import Race
 from gepoc.store import layout
 from gepoc.store.results import Results
-from gepoc.store.study_record import Chosen, RaceRecord, record_choice, record_jobs
+from gepoc.store.study_record import Chosen, RaceRecord, record_choice, record_jobs, record_loss
 from gepoc.study.candidate import Candidate
 from gepoc.study.disk import check_room_for_race
 from gepoc.study.events import FoldAccepted, RoundEnded, RunFailed, RunStarted
@@ -93,6 +93,10 @@ def _finish_winner(race: Race) -> None:
                 candidates=len(result.ranks), metric=race.metric.name, optimism=result.optimism
             )
             record_choice(winner.run.folder, chosen)
+    for loser in (each for each in race.ledgers if each is not winner):
+        record_loss(loser.run.folder)
+        if (loser.run.folder / layout.REPORT).exists():  # of other settings, or of fewer folds
+            write_run_report(loser, write_results(loser))
     winner.run.unseal()
     log.info("The winner's own figures, not corrected for the choice:")
     show_end(results := write_results(winner))

@@ -2,10 +2,13 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from gepoc.errors import Unavailable
 from gepoc.report.drawing_helpers import drawing_helpers
 from gepoc.store import layout
+from gepoc.store.lock import exclusive
 from gepoc.store.study_record import find_runs
 
 
@@ -22,12 +25,15 @@ def _rebuild(folder: Path) -> None:
     from gepoc.report.run_report import write_run_report
     from gepoc.report.study_report import write_study_report
     from gepoc.report.wording import headline
-    from gepoc.results.compute import compute_results
+    from gepoc.results.compute import compute_results, write_results
     from gepoc.results.ledger import Ledger
     from gepoc.store.run import Run
 
     if (folder / layout.MANIFEST).exists():
         results = compute_results(ledger := Ledger(Run.open(folder)), in_full=True)
+        if not results.finished:  # if it was killed, its tables may lag behind its folds
+            with suppress(Unavailable), exclusive(folder):
+                write_results(Ledger(ledger.run))
         write_run_report(ledger, results)
         print(headline(results))
     else:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gepoc.data.formats.reader import Units
 from gepoc.errors import GepocError
 from gepoc.inference.final_model import TrainedModel
 from gepoc.io.files import PARTIAL_SUFFIX, clear_partial, write_json
@@ -54,6 +55,7 @@ def export(model: TrainedModel, path: Path) -> None:
             "... level + width/2 to 0 ... 1 and clipped, padded with air (-1000 HU) to a "
             "square in millimetres, then resized. Pictures are padded with black"
         ),
+        "plane": model.about.plane,
         "sample": preprocessing.unit,
         "context": preprocessing.context,
         "output": "(batch, classes) probabilities",
@@ -64,6 +66,12 @@ def export(model: TrainedModel, path: Path) -> None:
             "with the patient_score (mean or max) of the slices and the patient_threshold"
         ),
     }
+    if Units.HOUNSFIELD not in model.about.units:
+        about["input"] = (
+            "float32 (batch, windows, size, size): pictures in the window that the training "
+            "pictures were saved in, which need not be `windows`, from black at 0 to white at 1, "
+            "padded with black to a square, then resized"
+        )
     if preprocessing.context:
         about["input"] += (
             ". The three channels are the slice `context` positions toward the feet, the slice "

@@ -14,6 +14,11 @@ def _specificity(counts: Resamples) -> np.ndarray:
     return counts.averaged((others - (counts.called - counts.hits)) / others)
 
 
+def _averaged_if_whole(counts: Resamples, per_class: np.ndarray) -> np.ndarray:
+    """Without negatives no call is false, and one stray call of an absent class would score 0."""
+    return np.where(counts.labelled.all(1), counts.averaged(per_class), np.nan)
+
+
 def _influence_on_accuracy(cases: Cases) -> np.ndarray:
     hits = cases.called == cases.labels
     return (hits - hits.mean()) / len(hits)
@@ -48,14 +53,14 @@ SPECIFICITY = Metric(
 PRECISION = Metric(
     "precision",
     "precision",
-    lambda counts: counts.averaged(counts.hits / counts.called),
-    undefined_when="a class was never predicted",
+    lambda counts: _averaged_if_whole(counts, counts.hits / counts.called),
+    undefined_when="a class has no cases, or was never predicted",
 )
 F1 = Metric(
     "f1",
     "F1",
-    lambda counts: counts.averaged(2 * counts.hits / (counts.labelled + counts.called)),
-    undefined_when="a class has no cases and was never predicted",
+    lambda counts: _averaged_if_whole(counts, 2 * counts.hits / (counts.labelled + counts.called)),
+    undefined_when="a class has no cases",
 )
 BALANCED_ACCURACY = Metric(
     "balanced_accuracy",

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gepoc.data.cohort.background import classes_by_patient
 from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.split import HOLDOUT
 from gepoc.data.cohort.traits import trait
 from gepoc.results.ledger import Ledger
-from gepoc.results.subgroups import FEWEST_PATIENTS, subgroups
+from gepoc.results.subgroups import FEWEST_PATIENTS, as_numbers, subgroups
 from gepoc.store.run import Run
 
 
@@ -32,16 +33,24 @@ def characteristics(run: Run) -> dict[str, list[str]]:
     if not samples.patient_count:
         return table
     table["Patients"] = [f"{samples[rows].patient_count:,}" for rows in columns]
-    ages = pd.to_numeric(pd.Series(trait("age", samples, cohort.slices)), errors="coerce")
-    if ages.notna().any():
+    if cohort.undrawn:
+        held = classes_by_patient(cohort)
+        totals = [len(held), *held[list(cohort.classes)].sum()]
+        table["Patients before the draw"] = [f"{total:,}" for total in totals]
+    ages = as_numbers("age", trait("age", samples, cohort.slices))
+    if len(ages) and ages.notna().all():
+        ages = ages.reindex(everyone)
         table["Age, median (quartiles)"] = [_age(ages[rows], samples[rows]) for rows in columns]
     for name, groups in subgroups(run, everyone):
-        for group, own in groups.items():
-            counts = [samples[np.intersect1d(own, rows)].patient_count or 0 for rows in columns]
-            cells = list(map(str, counts))
-            if any(0 < count < FEWEST_PATIENTS for count in counts):
-                cells[1:] = ["-"] * len(cohort.classes)  # the others would give a small one away
-            table[f"Patients by {name}: {group}"] = cells
+        counts = {
+            group: [samples[np.intersect1d(own, rows)].patient_count or 0 for rows in columns]
+            for group, own in groups.items()
+        }
+        # The rest of its row or of its column would give a small count away.
+        has_small = any(0 < count < FEWEST_PATIENTS for row in counts.values() for count in row)
+        for group, (total, *by_class) in counts.items():
+            cells = ["-" if has_small else str(count) for count in by_class]
+            table[f"Patients by {name}: {group}"] = [str(total), *cells]
     return table
 
 

@@ -19,7 +19,8 @@ class Stage(NamedTuple):
     leaving: list[str]  # on the way to the next stage
 
 
-def stages(ledger: Ledger) -> list[Stage]:
+def stages(ledger: Ledger, by_patient: int | None) -> list[Stage]:
+    """`by_patient` is the number of patients in the figures by patient."""
     cohort = ledger.run.cohort
     samples, left_out = cohort.samples, dict(cohort.remarks.left_out)
     unit = cohort.preprocessing.unit
@@ -35,7 +36,7 @@ def stages(ledger: Ledger) -> list[Stage]:
         Stage(f"{found:,} files and frames found", [f"{why}: {n:,}" for why, n in left_out.items()])
     ]
     if undrawn:
-        use = ", and scored only to complete the patients" if cohort.undrawn else ""
+        use = ", and scored only for the figures by patient" if cohort.undrawn else ""
         flow.append(Stage(f"{used + undrawn:,} labelled slices", [f"{undrawn:,} not drawn{use}"]))
     aside = {
         "held out for the final model": samples[cohort.split.parts == HOLDOUT],
@@ -43,7 +44,11 @@ def stages(ledger: Ledger) -> list[Stage]:
     }
     leaving = [f"{count(these)} {why}" for why, these in aside.items() if len(these)]
     flow.append(Stage(f"{count(samples)} in the cohort", leaving))
-    return [*flow, Stage(f"{count(samples[ledger.tested().rows])} cross-validated", [])]
+    tested = samples[ledger.tested().rows]
+    flow.append(Stage(f"{count(tested)} cross-validated", []))
+    if by_patient and by_patient != tested.patient_count:
+        flow.append(Stage(f"{by_patient:,} patients in the figures by patient", []))
+    return flow
 
 
 def diagram(flow: list[Stage]) -> Figure:

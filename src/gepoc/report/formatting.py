@@ -10,6 +10,11 @@ def percent(share: float) -> str:
     return f"{100 * share:.1f}%"
 
 
+def probability(value: float) -> str:
+    """With enough digits that 0.9996 is not 1."""
+    return f"{value:.3g}" if value < 0.99 else f"{1 - float(f'{1 - value:.2g}'):.12g}"
+
+
 def score(metric: str, value: float | None) -> str:
     return "n/a" if value is None else METRICS[metric].text(value)
 

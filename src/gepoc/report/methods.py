@@ -5,16 +5,20 @@ from gepoc.data.cohort.own_split import column_values, has_own_parts
 from gepoc.data.cohort.split import HOLDOUT
 from gepoc.metrics.bootstrap import RESAMPLES
 from gepoc.metrics.registry import METRICS
-from gepoc.report.wording import estimate_name
+from gepoc.report.wording import estimate_name, undrawn
 from gepoc.store.results import Results
 from gepoc.store.run import Run
+from gepoc.store.study_record import Chosen
 
 MODEL_NAMES = {"alexnet": "AlexNet (torchvision)", "small_cnn": "A small convolutional network"}
 POOL_NAMES = {"mean": "mean", "max": "maximum", "attention": "attention-weighted mean"}
 
 
 def methods_paragraph(run: Run, results: Results) -> str:
-    parts = [_data, _splits, _model, _training, _stopping, _final_model, _decisions, _statistics]
+    parts = [
+        *(_data, _splits, _model, _training, _choice, _stopping),
+        *(_final_model, _decisions, _statistics),
+    ]
     return " ".join(filter(None, (part(run, results) for part in parts)))
 
 
@@ -91,7 +95,7 @@ def _model(run: Run, results: Results) -> str:
     if results.sample == "scan":
         text += (
             " It encoded each slice, and a linear layer classified the scan from the features' "
-            f"{POOL_NAMES[run.config.model.pool]} over its slices."
+            f"{POOL_NAMES[run.config.model.pool]} over its slices, standardised."
         )
     return text
 
@@ -125,6 +129,15 @@ def _training(run: Run, results: Results) -> str:
     )
 
 
+def _choice(run: Run, results: Results) -> str:
+    if not (chosen := Chosen.of(run.folder)):
+        return ""
+    return (
+        f"These settings were chosen among {chosen.candidates} by their "
+        f"{METRICS[chosen.metric].noun} on the same folds."
+    )
+
+
 def _stopping(run: Run, results: Results) -> str:
     rule, done = run.stop_rule, len(results.folds)
     if done == rule.folds:
@@ -136,6 +149,8 @@ def _stopping(run: Run, results: Results) -> str:
     premise = ""
     if has_own_parts(run.config.cv, run.cohort.samples):
         premise = " That range takes the parts for exchangeable, although they were not random."
+    if (first := results.stopping.methods[rule.deciding].stops_after) and first < done:
+        premise += f" That rule had been met after {first} folds already."
     method = rule.range_method.describe(rule.confidence, rule.target is not None)
     return (
         f"The {rule.folds}-fold {name[0].lower()}{name[1:]} was estimated after "
@@ -160,12 +175,17 @@ def _decisions(run: Run, results: Results) -> str:
         sentences.append(
             "Probabilities were corrected for the class weights, by each fold's training shares."
         )
-    if (point := run.config.report.operating_point) and results.decision.threshold is not None:
+    point = run.config.report.operating_point
+    if (
+        point
+        and results.decision.threshold is not None
+        and (len(results.folds) > 1 or not point.aim)
+    ):
         where = f" on the other folds' test {results.sample}s" if point.aim else ""
         sentences.append(f"The threshold for {results.sample}s was set {point.describe()}{where}.")
     if results.metrics.patient_level:
         sentences.append(results.metrics.patient_level.aggregation)
-    return " ".join(sentences)
+    return " ".join([*sentences, *undrawn(results)])
 
 
 def _statistics(run: Run, results: Results) -> str:

@@ -5,7 +5,6 @@ from gepoc.report import wording
 from gepoc.report.formatting import with_interval
 from gepoc.results.compute import compute_results
 from gepoc.results.ledger import Ledger
-from gepoc.results.summary import run_warnings
 
 
 def model_card(ledger: Ledger) -> str:
@@ -28,7 +27,12 @@ def model_card(ledger: Ledger) -> str:
         levels = wording.by_level(results, results.test).items()
         figures = (f"{with_interval(metric, own[metric.name])} by {level}" for level, own in levels)
         lines.append(f"Held out: {metric.noun} {' and '.join(figures)}.")
-    lines += [*wording.thresholds(results), *run_warnings(run), *results.cautions]
+    lines += [
+        *wording.undrawn(results),
+        *wording.thresholds(results),
+        *results.warnings,
+        *results.cautions,
+    ]
     lines += [
         f"Versions: {', '.join(f'{name} {number}' for name, number in results.versions.items())}.",
         "For research only. Test it on your own data first, with `gepoc evaluate`.",

@@ -46,7 +46,7 @@ def _drawings(ledger: Ledger, results: Results) -> dict[str, Callable[[], Figure
     if not (metrics := results.metrics):
         return {}
     tested, is_binary = ledger.tested(), len(results.classes) == 2
-    by_patient = {}
+    by_patient, patient_count = {}, metrics.patient_level.cases if metrics.patient_level else None
     if is_binary:
         by_slice = {f"By {results.sample}": Curve(tested, 1, metrics)}
         if results.test:
@@ -65,6 +65,6 @@ def _drawings(ledger: Ledger, results: Results) -> dict[str, Callable[[], Figure
         "calibration": partial(curves.calibration, by_slice),
         "confusion_matrix": partial(plots.confusion_matrix, metrics, results.classes),
         "ranges": partial(plots.ranges, results),
-        "flow": partial(flow.diagram, flow.stages(ledger)),
+        "flow": partial(flow.diagram, flow.stages(ledger, patient_count)),
         "learning_curves": partial(plots.learning_curves, results),
     }

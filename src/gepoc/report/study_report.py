@@ -12,6 +12,7 @@ from gepoc.report import ranking, study_plots, wording
 from gepoc.report.formatting import with_interval
 from gepoc.report.page import save_figure, write_page
 from gepoc.report.study_summary import StudySummary
+from gepoc.results.decider import Decider
 from gepoc.results.study_members import survey
 from gepoc.store import layout
 
@@ -74,6 +75,6 @@ def _winners_held_out(summary: StudySummary) -> str | None:
     metric, (winner,) = summary.race.metric, summary.rankings[0].ranks[0].ledgers
     if not (held_out := winner.held_out()):
         return None
-    figures = held_out[0].figures(winner.run.config.split_seed)
+    figures = Decider(winner).slices(held_out[0]).figures(winner.run.config.split_seed)
     value = with_interval(metric, figures[metric.name])
     return f"On the held-out {summary.units.lower()}, its {metric.noun} is {value}."

@@ -3,7 +3,7 @@
 from gepoc.metrics.confusion import ACCURACY
 from gepoc.metrics.figures import Calibration, Figures
 from gepoc.metrics.registry import METRICS, MOST_IMBALANCE
-from gepoc.report.formatting import duration, metric_cell, score, span, with_interval
+from gepoc.report.formatting import duration, metric_cell, probability, score, span, with_interval
 from gepoc.stopping.registry import METHODS, NO_STOP, range_method
 from gepoc.store.results import Results, SetFigures, Summary
 
@@ -118,6 +118,22 @@ def calibration(fit: Calibration) -> str:
     )
 
 
+def undrawn(results: Results) -> list[str]:
+    """A draw can miss a patient altogether, so the figures by patient may be of more of them."""
+    sets = {"cross-validated": results.metrics, "held-out": results.test}
+    counts = [
+        f"{own.patient_level.cases} {name}"
+        for name, own in sets.items()
+        if own and own.patient_level
+    ]
+    if not (results.pairs and counts):
+        return []
+    return [
+        f"The figures by patient are of {' and '.join(counts)} patients, with all their labelled "
+        f"{results.sample}s, drawn or not."
+    ]
+
+
 def thresholds(results: Results) -> list[str]:
     """Those that the final model uses."""
     if not (rule := results.decision):
@@ -126,8 +142,9 @@ def thresholds(results: Results) -> list[str]:
     if rule.threshold is not None:
         sentences.append(
             f"The final model calls a finding on a {unit} from a probability of "
-            f"{rule.threshold:.3g}. Figures by {unit} are at the operating point of "
-            "report.threshold, but the folds' and the stop rule's are at the networks' own."
+            f"{probability(rule.threshold)}. From the second fold on, figures by {unit} are at the "
+            "operating point of report.threshold, but the folds' and the stop rule's are at the "
+            "networks' own."
         )
     elif max(rule.priors) > MOST_IMBALANCE * min(rule.priors):
         sentences.append(
@@ -136,7 +153,7 @@ def thresholds(results: Results) -> list[str]:
         )
     if rule.patient_threshold not in (None, rule.threshold):
         sentences.append(
-            f"The final model's threshold for patients is {rule.patient_threshold:.3g}."
+            f"The final model's threshold for patients is {probability(rule.patient_threshold)}."
         )
     return sentences
 

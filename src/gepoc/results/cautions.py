@@ -1,7 +1,6 @@
 """What a finished run's own figures warn of."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 from scipy import special
@@ -14,8 +13,6 @@ from gepoc.results.decider import Decider
 from gepoc.results.exports import outdated_exports
 from gepoc.results.ledger import Ledger
 from gepoc.results.predictions import LabelledPredictions
-from gepoc.store import layout
-from gepoc.store.document import Unreadable
 from gepoc.store.results import SetFigures
 from gepoc.store.study_record import Chosen
 
@@ -43,17 +40,8 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
             )
         yield f"By {' and by '.join(near)}, the model is not shown to beat chance: {reason}."
 
-    with suppress(FileNotFoundError, Unreadable):
-        chosen = Chosen.read(ledger.run.folder / layout.CHOSEN)
-        flattered = METRICS[chosen.metric]
-        corrected = max((figures[flattered.name].value or 0) - chosen.optimism, 0)
-        others = " The figures by patient are flattered too." if figures.patient_level else ""
-        yield (
-            f"This model won a race of {chosen.candidates} on these very folds, which flatters its "
-            f"{flattered.noun} by about {100 * chosen.optimism:.1f} points. Corrected, it is about "
-            f"{flattered.text(corrected)} by {unit}. Publish that, with the interval in the race's "
-            f"report, or a held-out figure.{others}"
-        )
+    if chosen := Chosen.of(ledger.run.folder):
+        yield _won_a_race(chosen, figures, unit)
 
     epochs = ledger.run.config.train.epochs
     improving = sum(record.training.best_epoch == epochs for record in ledger.records)
@@ -85,6 +73,22 @@ def cautions(ledger: Ledger, decider: Decider, figures: SetFigures) -> Iterator[
             "data.pairs drew the classes in equal numbers. Probabilities and precision by slice "
             "hold for such a sample, not for whole scans."
         )
+
+
+def _won_a_race(chosen: Chosen, figures: SetFigures, unit: str) -> str:
+    metric = METRICS[chosen.metric]
+    won = (
+        f"This model won a race of {chosen.candidates} on these very folds, which flatters its "
+        f"{metric.noun} by about {100 * chosen.optimism:.1f} points."
+    )
+    if chosen.has_lost_since:
+        return f"{won} It has since lost another, whose report has the figure to publish."
+    corrected = max((figures[metric.name].value or 0) - chosen.optimism, 0)
+    others = " The figures by patient are flattered too." if figures.patient_level else ""
+    return (
+        f"{won} Corrected, it is about {metric.text(corrected)} by {unit}. Publish that, with the "
+        f"interval in the race's report, or a held-out figure.{others}"
+    )
 
 
 def _unequal_priors(ledger: Ledger) -> Iterator[str]:

@@ -4,6 +4,7 @@ A part's thresholds come from the other parts' test predictions. Validation pred
 used: they chose the epoch, and each fold's validation part is another fold's test part.
 """
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -40,15 +41,14 @@ class Decider(Deciding):
     def rule(self) -> DecisionRule:
         """For data outside the folds, and so fitted on them all."""
         try:
-            patients, tested = self._tested_patients, LabelledPredictions.pooled(self.tested())
-            threshold = self._fit(self._patient_point, patients, HOLDOUT)
-            most_slices = int(np.bincount(tested.person).max())
+            threshold = self._threshold(HOLDOUT, by_patient=True)
+            most_slices = int(np.bincount(LabelledPredictions.pooled(self.tested()).person).max())
         except Withheld:
             threshold = most_slices = None
         return DecisionRule(
             priors=self._priors.tolist(),
             background=self._background,
-            threshold=self._fit(self._point, self._ledger.tested(), HOLDOUT),
+            threshold=self._threshold(HOLDOUT, by_patient=False),
             patient_score=self._score,
             patient_threshold=threshold,
             most_slices=most_slices,
@@ -66,6 +66,9 @@ class Decider(Deciding):
     def _threshold(self, part: int, by_patient: bool) -> float | None:
         if by_patient:
             return self._fit(self._patient_point, self._tested_patients, part)
+        if self._are_scans:  # a scan and its patient share a threshold, also after a draw
+            with suppress(Withheld):
+                return self._fit(self._point, self._tested_patients, part)
         return self._fit(self._point, self._ledger.tested(), part)
 
     def _fit(

@@ -6,6 +6,9 @@ from typing import Any
 
 from gepoc.config.base import differing, flatten
 from gepoc.config.data import WINDOW_PRESETS
+from gepoc.io.files import digest
+from gepoc.store.identity import CODE
+from gepoc.store.migrations import first_released_name
 from gepoc.store.run import Run
 
 SHOWN: Any = {"data": {"pairs", "context", "size"}, "train": True, "cv": True, "seed": True}
@@ -55,7 +58,12 @@ def _general(run: Run, data_sets: dict[str, int]) -> dict[str, Any]:
 def _of_model(run: Run) -> dict[str, Any]:
     options = {f"model.{key}": value for key, value in run.config.model.options.items()}
     weights = f"{run.weights.source} {run.weights.digest[:6]}" if run.weights.loaded else "none"
-    return options | {"model.weights": weights}
+    code = run.identity.fingerprints.get(CODE, digest([]))  # that of a library's network
+    return options | {
+        "model._target_": first_released_name(run.config.model.target),
+        "code": code[:6],
+        "model.weights": weights,
+    }
 
 
 def _text(value: Any) -> str:

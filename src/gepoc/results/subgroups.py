@@ -29,19 +29,31 @@ def subgroups(run: Run, rows: np.ndarray) -> Iterator[tuple[str, dict[str, np.nd
             yield name, groups
 
 
+def as_numbers(name: str, values: np.ndarray) -> pd.Series:
+    """The known values, by their places; NaN where one is no number."""
+    text = _known(values).str.replace(",", ".")
+    if column_key(name) == "age":  # anonymisers write `90+` or `>89`, and DICOM `064Y`
+        text = text.str.replace(r"(?i)^[>≥]=?|(\+|y|years?)$", "", regex=True).str.strip()
+    return pd.to_numeric(text, errors="coerce")
+
+
+def _known(values: np.ndarray) -> pd.Series:
+    text = pd.Series(values).dropna().astype(str)
+    return text[~text.str.casefold().isin(NO_LABEL)]
+
+
 def _named(name: str, values: np.ndarray) -> pd.Series:
     """Each sample's group; the categories are in the order to show them."""
-    text = pd.Series(values).dropna().astype(str)
-    text = text[~text.str.casefold().isin(NO_LABEL)]
-    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+    text, numbers = _known(values), as_numbers(name, values)
     if numbers.notna().all() and column_key(name) == "age":
         edges = [-np.inf, *AGE_BANDS.values()]
         groups = pd.cut(numbers, edges, right=False, labels=list(AGE_BANDS))
     elif numbers.notna().all() and numbers.nunique() > MOST_CODES:
         low, high = numbers.quantile([1 / 3, 2 / 3])
-        bands = {f"under {low:.3g}": low, f"{low:.3g} to {high:.3g}": high}
+        first, second = (f"{edge:{'.3g' if abs(edge) < 100 else '.0f'}}" for edge in (low, high))
+        bands = {f"under {first}": low, f"{first} to {second}": high}
         bands = {band: edge for band, edge in bands.items() if low < high or "under" in band}
-        bands[f"{high:.3g} and over"] = np.inf
+        bands[f"{second} and over"] = np.inf
         groups = pd.cut(numbers, [-np.inf, *bands.values()], right=False, labels=list(bands))
     else:
         groups = text.map(class_names(text, None)).astype("category")

@@ -68,15 +68,26 @@ class Chosen(Document):
     candidates: int
     metric: str
     optimism: float
+    has_lost_since: bool = False
+
+    @classmethod
+    def of(cls, run: Path) -> Self | None:
+        with suppress(FileNotFoundError, Unreadable):
+            return cls.read(run / layout.CHOSEN)
+        return None
 
 
 def record_choice(run: Path, chosen: Chosen) -> None:
     """A second race among fewer does not undo the luck of having won among many."""
-    with suppress(FileNotFoundError, Unreadable):
-        earlier = Chosen.read(run / layout.CHOSEN)
-        if earlier.metric == chosen.metric and earlier.candidates > chosen.candidates:
-            return
+    earlier = Chosen.of(run)
+    if earlier and earlier.metric == chosen.metric and earlier.candidates > chosen.candidates:
+        chosen = earlier.model_copy(update={"has_lost_since": False})
     chosen.write(run / layout.CHOSEN)
+
+
+def record_loss(run: Path) -> None:
+    if earlier := Chosen.of(run):
+        earlier.model_copy(update={"has_lost_since": True}).write(run / layout.CHOSEN)
 
 
 class Decision(Stored):
