@@ -304,7 +304,8 @@ def test_the_mask_of_an_absent_patient_goes_to_nobody_else(root, name):
 
 def test_a_seg_goes_to_the_series_that_it_cites(root):
     for number in (1, 2):
-        write_series(root / str(number), body(number), SeriesInstanceUID=f"1.{number}")
+        uids = {"SeriesInstanceUID": f"1.{number}", "StudyInstanceUID": f"2.{number}"}
+        write_series(root / str(number), body(number), **uids)
     cited = [item(SeriesInstanceUID="1.2")]
     write_seg(root / "1/seg.dcm", {"Mass": blob([3])}, ReferencedSeriesSequence=cited)
     assert marked(root, "data.unmasked=negative") == [[], [3]]
@@ -390,3 +391,55 @@ def test_slicers_real_layers_agree_with_its_single_layer(real_data, root):
     lung = marked(root, "data.segments=right lung", masks=plain)
     assert marked(root, "data.segments=right lung", masks=layered) == lung
     assert marked(root, "data.segments=overlapping sphere", masks=layered) != lung
+
+
+def write_cited(root, patient, series, marks=None, cites=None):
+    """A series with a frame of reference of its own, and a SEG that cites it or another."""
+    uids = {"PatientID": f"p{patient}", "StudyInstanceUID": f"1.{patient}"}
+    own, cited = (f"1.{patient}.{number}" for number in (series, cites or series))
+    if not cites:
+        hu = body((patient, series))
+        write_series(root / own, hu, SeriesInstanceUID=own, FrameOfReferenceUID=f"{own}.1", **uids)
+    if marks:
+        citing = {"ReferencedSeriesSequence": [item(SeriesInstanceUID=cited)]}
+        segments = {"tumour": blob(marks)}
+        write_seg(
+            root / f"{cited}.dcm", segments, FrameOfReferenceUID=f"{cited}.1", **citing | uids
+        )
+
+
+def test_a_mask_that_was_drawn_on_another_scan_of_the_patient_marks_nothing(root):
+    write_cited(root, 1, 1, marks=[1])
+    write_cited(root, 1, 1, marks=[3, 4], cites=2)
+    assert marked(root) == [[1]]
+
+
+def test_masks_whose_uids_were_all_changed_go_by_the_patient_with_a_warning(root):
+    write_cited(root, 1, 1)
+    write_cited(root, 1, 1, marks=[3, 4], cites=2)
+    config = configure(root, "data.masks=.")
+    warnings = build_cohort(config.data, None, 0, config.cache_dir).remarks.warnings
+    assert marked(root) == [[3, 4]] and "another frame of reference" in " ".join(warnings)
+
+
+def test_another_reconstruction_of_a_marked_study_is_no_control(root):
+    write_cited(root, 1, 1, marks=[1])
+    write_cited(root, 1, 2)
+    write_cited(root, 2, 1)
+    assert marked(root, "data.unmasked=negative") == [[1], []]
+
+
+@pytest.mark.parametrize(
+    ("scan", "own", "stray"),
+    [
+        ("p{n}_baseline", "p{n}_baseline", "p1_followup"),
+        ("p{n}_venous", "p{n}_venous_mask", "p1_arterial_mask"),
+        ("{n}", "{n}_1", "9_1"),
+    ],
+)
+def test_a_mask_whose_scan_is_absent_goes_to_no_other(root, scan, own, stray):
+    for n in (1, 2, 3):
+        write_volume(root / f"images/{scan.format(n=n)}.nii.gz")
+        write_volume(root / f"masks/{own.format(n=n)}.nii.gz", blob([1]))
+    write_volume(root / f"masks/{stray}.nii.gz", blob([3, 4]))
+    assert marked(root, "data.segments=1", masks="masks") == [[1]] * 3

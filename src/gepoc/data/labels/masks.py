@@ -49,12 +49,18 @@ class MaskLabels(LabelSource):
         marked = {scan for scan, result in results.items() if any(result.areas or ())}
         controls = self._controls(rows, marked)
 
+        showing = {place for scan in marked for place in _places(scans[scan][0], rows[scan])}
         lacking, unmarked = [], []
         for scan, row in rows.items():
             result = results.get(scan)
             if row.label in controls or (result and result.problem):
                 continue
             areas = result and result.areas
+            is_assumed = not (areas or row.label) and self._data.unmasked == "negative"
+            if is_assumed and not showing.isdisjoint(_places(scans[scan][0], row)):
+                for at in places[scan]:
+                    labels[at] = Unlabelled("scan without a mask, in a study with a finding")
+                continue
             if not areas and not self._data.unmasked:
                 held = f", whose masks hold {', '.join(result.found[:8])}" if result else ""
                 lacking.append(marker.title(scan) + held)
@@ -105,6 +111,11 @@ class MaskLabels(LabelSource):
             return row._replace(label=row.label or POSITIVE)
         outside = self._data.outside_range or (None if row.label else NEGATIVE)
         return row._replace(label=outside) if outside else Unlabelled("not marked by a mask")
+
+
+def _places(entry: Entry, row: Labelled) -> set[tuple[str | None, str]]:
+    """What another reconstruction or phase of the same finding would share with it."""
+    return {(row.patient, uid) for uid in (entry.header.study, entry.header.space) if uid}
 
 
 def _any(entry: Entry) -> Labelled | Unlabelled:

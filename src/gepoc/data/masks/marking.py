@@ -53,8 +53,16 @@ class Marker:
         masks = find_masks(self._data.masks, self._files, processes, self._checks)
         owners = Owners({scan: own[0] for scan, own in self._scans.items()})
         paired, orphans, doubts = defaultdict(list), [], []
+        # Where no mask's UIDs lead to a scan, an anonymiser may have changed them.
+        uids_hold, strays = any(map(owners.is_cited, masks)), 0
         for mask in masks:
             scans = owners.candidates(mask)
+            has_a_space = any(self._scans[scan][0].header.space for scan in scans)
+            if mask.header.space and has_a_space and not owners.is_cited(mask):
+                if uids_hold:
+                    scans = []
+                else:
+                    strays += 1
             scans = [
                 scan
                 for scan in scans
@@ -73,6 +81,12 @@ class Marker:
             "each after its scan, or list the scans to use in a table, as data.labels:",
             doubts,
         )
+        if strays:
+            self._checks.warnings.append(
+                f"{strays:,} mask(s) cite another frame of reference than their patient's scan, "
+                "and were used all the same. If they were drawn on other scans, such as MR, the "
+                "labels are wrong."
+            )
         if self._data.unmasked == "negative":
             self._checks.problem(
                 "No scan was found for these masks, so one that counts as negative may be theirs. "

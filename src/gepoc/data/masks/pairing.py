@@ -13,6 +13,13 @@ from gepoc.data.volume_names import KINDS, case_names, stem
 MASK_WORDS = "masks?|labels?(tr|ts|va|map)?|segs?|segmentations?|gt|roi|annotations?|rs|rtstruct"
 # These say what a file is, so a scan and its mask differ in them.
 FILLER = re.compile(rf"(?:{MASK_WORDS}|{KINDS})(\d*)")
+# Each lists occasions that exclude one another, with their spellings.
+OCCASIONS = (
+    ("art|arterial", "ven|venous|pv|pvp", "delay|delayed", "native|plain|unenhanced|noncontrast"),
+    ("baseline|bl", "followup|follow|fu"),
+    ("pre|preop", "post|postop"),
+    ("insp", "exp"),
+)
 
 Words = tuple[str, ...]
 
@@ -59,8 +66,18 @@ class Owners:
         tagged = [self._by_tag[tag] for tag in tags if tag in self._by_tag]
         # An anonymiser may give everybody one UID.
         pools = [*filter(self._are_one_persons, tagged), self._by_path(mask.name), *tagged]
-        ranks = {scan: self._likeness(scan, mask.name) for scan in next(filter(None, pools), ())}
+        ranks = {
+            scan: self._likeness(scan, mask.name)
+            for scan in next(filter(None, pools), ())
+            if self.is_cited(mask) or not _differ_in_occasion(mask.name, self._scans[scan].path)
+        }
         return sorted(scan for scan, rank in ranks.items() if rank == max(ranks.values()))
+
+    def is_cited(self, mask: MaskFile) -> bool:
+        """Whether some scan has the series or the frame of reference that it was drawn on."""
+        return any(
+            tag in self._by_tag for tag in _tags(mask.header.drawn_on, mask.header.space, None)
+        )
 
     def _likeness(self, scan: str, path: str) -> tuple[int, bool]:
         """How many words of the scan's path are in this one, and whether that is all of them."""
@@ -75,7 +92,7 @@ class Owners:
         parts = [words(part) for part in stem(path[len(home) :]).strip("/").split("/")]
         # A whole name, such as a folder's, says more than the start or the end of one.
         whole = [part for part in parts if part]
-        ends = [e for part in parts for n in range(1, len(part)) for e in (part[:n], part[-n:])]
+        ends = [end for part in parts for end in _ends(part)]
         if home in self._personal:
             return self._under[home]
         for names in (whole, sorted(ends, key=lambda name: len("".join(name)), reverse=True)):
@@ -91,6 +108,24 @@ class Owners:
     def _are_one_persons(self, scans: set[str]) -> bool:
         people = {self._scans[scan].patient or scan for scan in scans}
         return len(people) == 1 and not (len(scans) > 1 and names_nobody(min(people)))
+
+
+def _ends(name: Words) -> Iterator[Words]:
+    for count in range(1, len(name)):
+        yield name[:count]
+        # In `9_1`, the last number counts the masks of the first.
+        if count > 1 or not (name[-1].isdigit() and any(map(str.isdigit, name[:-1]))):
+            yield name[-count:]
+
+
+def _differ_in_occasion(*paths: str) -> bool:
+    """As `p1_followup_mask` and `p1_baseline` do."""
+    found = [re.findall("[a-z]+", stem(path).casefold()) for path in paths]
+    for choices in OCCASIONS:
+        first, second = ({c for c in choices if set(c.split("|")) & set(own)} for own in found)
+        if first and second and first.isdisjoint(second):
+            return True
+    return False
 
 
 def _names(entry: Entry) -> list[str]:
