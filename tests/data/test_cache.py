@@ -160,3 +160,14 @@ def test_the_data_package_needs_neither_torch_nor_hydra():
         "sys.exit('torch' in sys.modules or 'hydra' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_files_that_swap_places_are_read_again_though_their_times_agree(root, monkeypatch):
+    # As after unpacking an archive and one chmod, which a test cannot bring about for certain.
+    monkeypatch.setattr("gepoc.data.files.stamp", lambda status: str(status.st_size))
+    for path in root.glob("*/*/*.dcm"):
+        path.write_bytes(path.read_bytes().ljust(4000, b"\0"))
+    build(root)
+    for old, new in (("no/no0", "spare"), ("yes/yes0", "no/no0"), ("spare", "yes/yes0")):
+        (root / old).rename(root / new)
+    assert listed(build(root)).set_index("path")["patient"]["no/no0/1.dcm"] == "yes0"

@@ -1,6 +1,7 @@
 import os
 import pickle
 import shutil
+from itertools import product
 
 import numpy as np
 import pydicom
@@ -368,3 +369,22 @@ def test_ct_is_known_by_its_units_and_not_by_a_uid(root):
         del image.SOPInstanceUID
         image.save_as(path)
     assert "window 40/400" in describe(build(root))
+
+
+@pytest.mark.parametrize(
+    ("picture", "mask"),
+    [
+        ("{n}.png", "{n}_HGE_Seg.png"),
+        ("images/{n}.jpg", "masks/{n}.png"),
+        ("img{n}.png", "mask{n}.png"),
+    ],
+)
+def test_masks_among_pictures_are_no_slices(tmp_path, picture, mask):
+    for label, patient, n in product(("no", "yes"), range(3), (1, 2)):
+        for name in [picture, mask] if label == "yes" else [picture]:
+            path = tmp_path / "data" / label / f"{label}{patient}" / name.format(n=n)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray((noise(str(path)) % 256).astype("u1")).save(path)
+    cohort = build(tmp_path / "data", "data.patient_folder=2")
+    assert len(cohort.samples) == 12
+    assert cohort.remarks.left_out == {"mask of a picture beside it": 6}

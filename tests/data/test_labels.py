@@ -1,4 +1,5 @@
 import shutil
+from itertools import product
 
 import openpyxl
 import pydicom
@@ -379,3 +380,42 @@ def test_a_path_that_could_mean_something_else_names_its_near_misses(root, cell,
     write_ct(root / "no/no0/1.ima")
     with pytest.raises(GepocError, match=rf"row 2: no file .*\(near misses: {near}\)"):
         build_from(root, "path,label", [f"{cell},no", "yes,yes"])
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "named"),
+    [
+        ("slices,Slices 2", "2-3,5-6", ["data.columns.slices=slices"]),
+        (
+            "start,end,start_2,end_2",
+            "2,3,5,6",
+            ["data.columns.first=start", "data.columns.last=end"],
+        ),
+    ],
+)
+def test_a_second_lesions_columns_are_not_passed_over(series, header, cells, named):
+    table = f"patient,label,{header}", [f"p{n},bleed,{cells}" for n in range(3)]
+    with pytest.raises(GepocError, match="further ranges"):
+        build_from(series, *table, "data.outside_range=normal")
+    cohort = build_from(series, *table, "data.outside_range=normal", *named)
+    assert (cohort.samples.label == "bleed").sum() == 6
+
+
+def test_a_second_pass_through_the_range_is_not_called_normal(tmp_path):
+    for n, instance in product(range(3), range(1, 9)):
+        place = {"InstanceNumber": instance, "ImagePositionPatient": [0, 0, (instance - 1) % 4]}
+        write_ct(tmp_path / f"data/p{n}/{instance}.dcm", PatientID=f"p{n}", **place)
+    rows = [f"p{n},bleed,2-3" for n in range(3)]
+    cohort = build_from(
+        tmp_path / "data", "patient,label,slices", rows, "data.outside_range=normal"
+    )
+    assert set(listed(cohort).query("label == 'normal'")["instance"]) == {1, 4, 5, 8}
+
+
+def test_a_row_for_one_site_does_not_label_the_same_id_at_another(tmp_path):
+    for site, n in product("AB", range(6)):
+        uids = {f"{kind}InstanceUID": f"{ord(site)}.{n}" for kind in ("Study", "Series")}
+        write_ct(tmp_path / f"data/site{site}/{n + 1}/1.dcm", PatientID=str(n + 1), **uids)
+    rows = [f"{n + 1},siteA,{n % 2}" for n in range(6)]
+    with pytest.raises(GepocError, match="column site could tell them apart"):
+        build_from(tmp_path / "data", "patient,site,label", rows)

@@ -37,6 +37,8 @@ def each(template, *scans):
             [f"{scan}_{n:02}_lung" for scan in ("early", "late") for n in range(14)],
             "early_07_lung, late_07_lung",
         ),
+        ([f"P{n:03}V{visit}" for n in range(8) for visit in "12"], "P007V1, P007V2"),
+        ([f"1234{n}.{visit}" for n in range(8) for visit in "12"], "12347.1, 12347.2"),
         ([*SURNAMES, "Smith_again"], "Smith_again, smith"),
         (["smith_foo", "smith_bar", *(f"case_{n}" for n in range(6))], "smith_bar, smith_foo"),
         ([*(f"A{n:02}_{n}731" for n in range(8)), "A07_99213"], "A07_7731, A07_99213"),

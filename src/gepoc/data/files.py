@@ -51,7 +51,7 @@ class Files:
 
     def is_unchanged(self, path: str) -> bool:
         with suppress(OSError):
-            # A stamp goes on with that of a detached data file.
+            # A stamp goes on with its inode, and with that of a detached data file.
             return f"{self.stamps[path]} ".startswith(f"{stamp((self.root / path).stat())} ")
         return False
 
@@ -127,7 +127,8 @@ def _walk(root: str, path: str, skip: set[str]) -> Iterator[tuple[str, str | Hea
         return
     if names is None:
         is_file = stat.S_ISREG(status.st_mode)
-        yield path, stamp(status) if is_file else SYSTEM_FILE
+        # Files that were unpacked together can agree in size and times, and then swap places.
+        yield path, f"{stamp(status)} {status.st_ino}" if is_file else SYSTEM_FILE
     # A link back to a folder above would go round for ever. Inodes cannot tell: network drives
     # may give every folder the same.
     elif (folder := os.path.realpath(f"{root}/{path}")) not in skip:

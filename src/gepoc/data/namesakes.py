@@ -8,8 +8,10 @@ from statistics import median
 from gepoc.data.ids import id_spelling
 from gepoc.data.volume_names import FEWEST_FOLDERS, GROUP_WORDS, MOST_SCANS, has_digit
 
-# Also within `smith2` and `p07b`, but not within a hash or a code such as `QXZ4821`.
-BETWEEN_WORDS = re.compile(r"[-_ ()+,]+|(?<=[^\W\d_]{3})(?=\d\d?$)|(?<=\d)(?=[a-zA-Z]$)")
+# Also within `smith2`, `p07b`, `p07v2` and `07.2`, but not a hash or a code such as `QXZ4821`.
+BETWEEN_WORDS = re.compile(
+    r"[-_ ()+,]+|(?<=[^\W\d_]{3})(?=\d\d?$)|(?<=\d)(?=[a-zA-Z]$|[tvTV]\d$)|(?<=\d)\.(?=\d$)"
+)
 # The start of a name that ends in a site or a batch. TCGA's second word is the hospital.
 SITE = re.compile(rf"(.* )?({GROUP_WORDS}) ?(\d+|[a-z])?|tcga \w\w?")
 

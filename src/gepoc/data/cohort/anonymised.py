@@ -32,12 +32,13 @@ def shared_ids(samples: Samples, key: Slices, *, only_by_name: bool) -> set[str]
     visits = visits.dropna(subset="study").drop_duplicates("study")
     counts = visits["id"].value_counts()
     spellings = set(map(id_spelling, counts.index))
-    for name, count in counts[counts >= 3].items():
-        own = visits[visits["id"] == name]
+    usual = counts.median()
+    for _, own in visits[visits["id"].map(counts) >= 3].groupby("id"):
+        name, count = own["id"].iloc[0], len(own)
         ages = own["age"].astype(float)
         differ = {"female", "male"} <= set(own["sex"]) or ages.max() - ages.min() > WIDEST_AGE_RANGE
         is_filler = FILLER_NUMBER.fullmatch(name) and str(int(name) + 1) not in spellings
-        stands_out = count > len(visits) / 4 and count >= MANY_STUDIES * counts.median()
+        stands_out = count > len(visits) / 4 and count >= MANY_STUDIES * usual
         if differ or is_filler or stands_out:
             shared.add(name)
     return shared

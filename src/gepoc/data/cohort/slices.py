@@ -18,6 +18,7 @@ from gepoc.data.files import Entry, Files
 from gepoc.data.formats.reader import Units
 from gepoc.data.labels.classes import class_names
 from gepoc.data.labels.source import Labelled, Labels, Unlabelled
+from gepoc.data.mask_pictures import MASK_PICTURE, mask_pictures
 from gepoc.errors import GepocError
 
 FROM_PLACE = ("instance", "plane", "position")
@@ -105,6 +106,13 @@ def labelled_slices(
         data.rename,
     )
     copies = _copies(both)
+    masks = mask_pictures(
+        {
+            entry.path: given.label
+            for entry, given in both
+            if isinstance(given, Labelled) and entry.header.units == Units.GREY
+        }
+    )
     wanted, classes = [], []
     for entry, given in both:
         if entry.reason:
@@ -116,6 +124,8 @@ def labelled_slices(
             checks.leave_out(entry.path, "left out by data.rename")
         elif entry.path in copies:
             checks.leave_out(entry.path, COPY)
+        elif entry.path in masks:
+            checks.leave_out(entry.path, MASK_PICTURE)
         elif _is_readable(entry, checks):
             wanted.append(entry)
             classes.append(given._replace(label=name))

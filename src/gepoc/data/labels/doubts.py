@@ -19,6 +19,7 @@ Matches = list[tuple[Row, Scope]]
 
 COUNT_NAMES = ("slices", "frames", "instances", "slice_number")
 RANGE_WORDS = re.compile("slice|instance|image|frame|range|^from$|^to$")
+COUNTING = re.compile(r"\d+(nd|rd|th)?|second|third|lesion|other|additional")
 # In the name of a column that could tell a patient's scans apart.
 SCAN_WORDS = {
     "study": re.compile(
@@ -44,6 +45,8 @@ def check_reading(
         _check_counts(table, matches, checks)
     if given.slices != NONE and table.roles.keys().isdisjoint(RANGE_ROLES):
         _check_unused_ranges(table, checks)
+    if not (given.slices or given.first or given.last):
+        _check_second_ranges(table, checks)
     for role in SCAN_WORDS:
         if role not in table.roles and getattr(given, role) != NONE:
             spread = [(row, scope) for row, scope in matches if scope.has_several(role)]
@@ -120,13 +123,34 @@ def _check_unused_ranges(table: LabelTable, checks: Checks) -> None:
         )
 
 
+def _check_second_ranges(table: LabelTable, checks: Checks) -> None:
+    """Such as `start_2` beside `start`, for a second lesion."""
+    used = [table.roles[role] for role in RANGE_ROLES if role in table.roles]
+    keys = set(map(column_key, used))
+    if more := [
+        name
+        for name in table.unused
+        if COUNTING.sub("", column_key(name)) in keys
+        and any(ranges.parse(cell, "list") for cell in set(table.unused[name]))
+    ]:
+        checks.problem(
+            f"The columns {', '.join(more)} of {table.name} seem to hold further ranges, but only "
+            f"{' and '.join(used)} would be read. Give each range a row of its own. To read only "
+            "some columns, name them as data.columns.slices, or .first and .last."
+        )
+
+
 def _check_spread(table: LabelTable, spread: Matches, role: str, checks: Checks) -> None:
     """`spread` are the rows whose label would go to several studies, or series."""
 
     def names_some_scans(cell: str, scope: Scope) -> bool:
         # Not by SeriesNumber, which any column of small numbers would match.
         names = [
-            {*map(loose, filter(None, tags(e, role)[: 1 if role == "series" else 2])), *folders(e)}
+            {
+                *map(loose, filter(None, tags(e, role)[: 1 if role == "series" else 2])),
+                *folders(e),
+                *map(loose, e.path.split("/")[:-1]),  # such as a site's, above the patient's
+            }
             for e in scope.one_of_each_scan
         ]
         return 0 < sum(loose(cell) in own for own in names) < len(names)

@@ -1,6 +1,7 @@
 """Labels from a table, whose rows pick slices by path, UID, series, study or patient."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from gepoc.config.data import DataSettings
 from gepoc.data.checks import Checks
@@ -38,12 +39,14 @@ class TableLabels(LabelSource):
                 f"{unknown:,} unreadable file(s) may belong to labelled series."
             )
 
+        repeats = _second_passes(files.entries, picked, narrowed)
+
         def labelled(position: int, entry: Entry) -> Labelled | Unlabelled:
             if row := picked.get(position):
                 return Labelled(row.label, self._patient(entry, row), row.traits)
             if not (row := narrowed.get(position)):
                 return Unlabelled("not in the label table")
-            if self._data.outside_range:
+            if self._data.outside_range and position not in repeats:
                 return Labelled(self._data.outside_range, self._patient(entry, row), row.traits)
             return Unlabelled("outside the labelled range")
 
@@ -122,3 +125,14 @@ class TableLabels(LabelSource):
         if self._data.outside_range and not (narrowed or faults or self._data.masks):
             checks.problem("data.outside_range is set, but no row gives a range of slices.")
         return picked, narrowed
+
+
+def _second_passes(
+    entries: list[Entry], picked: Collection[int], narrowed: Collection[int]
+) -> set[int]:
+    """Those at a place that a range covers, as in a later phase. They show its finding too."""
+    places = {at: (entries[at].scan, entries[at].place.position) for at in narrowed}
+    # An anonymiser may give all of a scan's slices one position.
+    distinct = Counter(scan for scan, _ in set(places.values()))
+    covered = {place for at, place in places.items() if at in picked and place[1] is not None}
+    return {at for at, place in places.items() if place in covered and distinct[place[0]] > 1}
