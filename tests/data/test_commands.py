@@ -12,7 +12,7 @@ from gepoc.data.cache import load_inputs
 from gepoc.inference.overlap import refuse_overlap
 from gepoc.io.tables import read_table
 from tests.data.scans import build, listed, overrides, write_classes, write_ct
-from tests.support import gepoc
+from tests.support import failure, gepoc
 
 
 def run(command, root, output, *others):
@@ -150,3 +150,10 @@ def test_nothing_is_written_into_the_data(root, command, capsys):
     assert run(command, root, root / "out") == 1
     assert "inside data.root" in capsys.readouterr().err
     assert not (root / "out").exists()
+
+
+def test_inspect_does_not_replace_its_own_table_of_labels(root, capsys):
+    settings = [*overrides(root), "output_dir=out"]
+    gepoc("inspect", *settings)
+    message = failure(capsys, "inspect", *settings, "data.labels=out/inspected_slices.csv")
+    assert "would replace" in message

@@ -273,3 +273,10 @@ def test_a_bundle_replaces_only_one_of_its_own_run(phantoms, reference_run, caps
     gepoc("train", *tiny(phantoms, "other"), "train.epochs=1")
     assert "another run" in failure(capsys, "export", "other", "--bundle", "model.gepoc")
     assert Path("model.gepoc").read_bytes() == before
+
+
+def test_a_table_of_the_users_is_not_replaced_by_scores(bundle, elsewhere, capsys):
+    Path("external").mkdir()
+    Path("external/bern.csv").write_text("mine")
+    message = failure(capsys, "evaluate", bundle, f"data.root={elsewhere}", "--name", "bern")
+    assert "would be replaced" in message and Path("external/bern.csv").read_text() == "mine"

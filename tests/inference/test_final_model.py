@@ -10,6 +10,7 @@ from PIL import Image
 
 import gepoc as package
 from gepoc.data.demo import write_cohort
+from tests.data.volumes import placed, write_volume
 from tests.figures import figures_drawn
 from tests.support import failure, gepoc, results, table, tiny, with_model
 
@@ -199,3 +200,19 @@ def test_a_converted_copy_is_not_external(phantoms, run, tmp_path, capsys):
     gepoc("convert", f"data.root={phantoms}", *same, f"output_dir={tmp_path / 'png'}")
     converted = [f"data.root={tmp_path / 'png'}", "data.labels=labels.csv"]
     assert "in the run's own cohort" in failure(capsys, "evaluate", run, *converted)
+
+
+def test_a_volume_made_of_a_training_slice_is_known_though_its_filling_became_air(
+    phantoms, tmp_path, capsys
+):
+    data = shutil.copytree(phantoms, tmp_path / "data")
+    image = pydicom.dcmread(path := next(data.glob("control/*/1.dcm")))
+    (hu,) = package.read_ct(path)
+    hu[:3, :3] = -2048  # as GE leaves it, whatever its padding tag says
+    image.set_pixel_data(hu.astype("i2"), "MONOCHROME2", 16, generate_instance_uid=False)
+    image.RescaleIntercept, image.RescaleSlope = 0, 1
+    image.save_as(path)
+    write_volume(tmp_path / "new/control/case_1.nii", hu[None], placed((1, 1, 1)))
+    gepoc("train", *tiny(data, "run"), "train.epochs=1")
+    message = failure(capsys, "evaluate", "run", f"data.root={tmp_path / 'new'}")
+    assert "1 external images are in the run's own cohort" in message

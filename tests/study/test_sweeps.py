@@ -37,7 +37,9 @@ def test_a_sweep_survives_a_failing_job_and_ends_with_a_table(phantoms, capsys):
     gepoc("status", sweep)
     assert capsys.readouterr().out.count("4/4") == 2
     (sweep / "report.html").unlink()
+    (edited := sweep / "figures" / "accuracy_by_size_final.pdf").touch()
     gepoc("report", sweep)
+    assert edited.exists()
     assert "2 finished runs" in (sweep / "report.html").read_text()
 
     gepoc("train", *tiny(phantoms), "data.pairs=12")  # a single run finds the sweep's

@@ -17,6 +17,7 @@ from gepoc.data.cohort.summary import describe
 from gepoc.data.contact_sheet import write_contact_sheet
 from gepoc.data.demo import or_demo
 from gepoc.data.root import check_outside_data
+from gepoc.errors import GepocError
 from gepoc.io.tables import write_csv
 
 CONTACT_SHEET, SLICES, LEFT_OUT = "contact_sheet.png", "inspected_slices.csv", "left_out.csv"
@@ -44,6 +45,8 @@ def inspect(config: Config) -> Inspection:
     data = or_demo(config.data, config.cache_dir)
     folder = config.output_dir or Path("runs", "inspect-" + re.sub(r"[^\w.-]+", "_", data.name))
     check_outside_data(folder, data)
+    if data.labels and data.labels.resolve() == (folder / SLICES).resolve():
+        raise GepocError(f"inspect would replace {data.labels}. Copy it, and give the copy's name")
     traits = config.report.subgroups or ()
     cohort = build_cohort(data, config.cv, config.split_seed, config.cache_dir, traits)
     if config.data.root is None:

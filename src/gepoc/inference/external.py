@@ -81,6 +81,8 @@ def evaluate(
 
 def _refuse_overwriting(path: Path, images: str, model: TrainedModel) -> None:
     if not path.exists():
+        if not model.cohort and (table := path.with_suffix(".csv")).exists():
+            raise GepocError(f"{table} exists, and would be replaced. Choose a --name or --output")
         return
     if (earlier := ExternalTest.read(path)).images != images:
         raise GepocError(f"{path} is of another external set. Choose a --name")

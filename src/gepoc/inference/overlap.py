@@ -27,7 +27,7 @@ def refuse_overlap(
         return _among(getattr(theirs, tag), _identifying(cohorts, tag))
 
     is_copy = (_among(theirs.digest, _all(cohorts, "digest")) & ~theirs.blank) | shares("uid")
-    if set(own.slices.units) != set(theirs.units):
+    if set(own.slices.units) != set(theirs.units) or len(_kinds(own) | _kinds(external)) > 1:
         is_copy |= _is_conversion(own, external, cache_dir)
     checks.problem(
         f"{is_copy.sum()} external images are in the run's own cohort. Remove their patients from "
@@ -55,8 +55,13 @@ def refuse_overlap(
     checks.raise_problems()
 
 
+def _kinds(cohort: Cohort) -> set[bool]:
+    """A volume's filling becomes air, even where its DICOM keeps it, so their pixels may differ."""
+    return set(cohort.slices.is_of_a_volume.tolist())
+
+
 def _is_conversion(own: Cohort, external: Cohort, cache_dir: Path) -> np.ndarray:
-    """For each external slice, whether it and one of the run's are a PNG and its source."""
+    """For each external slice, whether it gives the same input as one of the run's."""
     matches = np.zeros(len(external.slices), bool)
     with suppress(GepocError):  # the run's files need not be at hand
         ours, theirs = (digests_as_png(each.as_slices(), cache_dir) for each in (own, external))

@@ -1,5 +1,6 @@
 """report.html and sweep.csv for a sweep, a race or any folder of runs."""
 
+import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from gepoc.results.study_members import survey
 from gepoc.store import layout
 
 TABLE = "sweep.csv"
-FIGURE_NAMES = ("accuracy_by_size", "dropouts", "differences")
+OWN_FIGURES = re.compile(r"(accuracy_by_size|dropouts|differences-\d+)\.(pdf|svg)")
 
 
 def claim(folder: Path) -> None:
@@ -32,8 +33,8 @@ def write_study_report(folder: Path) -> StudySummary:
     claim(folder)
     summary = StudySummary(survey(folder))
     write_csv(folder / TABLE, pd.DataFrame(summary.numbers(), dtype=object))
-    for name in FIGURE_NAMES:  # of an earlier state of the study
-        for earlier in (folder / layout.FIGURES).glob(f"{name}*"):
+    for earlier in (folder / layout.FIGURES).glob("*"):  # of an earlier state of the study
+        if OWN_FIGURES.fullmatch(earlier.name):
             earlier.unlink(missing_ok=True)
     race, rankings = summary.race, summary.rankings
     write_page(
