@@ -356,3 +356,13 @@ def test_the_chest_volume_has_its_spine_at_the_bottom(real_data):
     bone = (hu[10:25, :, 58:70] > 200).sum(axis=(0, 2))
     assert hu.shape == (34, 128, 128)
     assert bone[64:].sum() > 2 * bone[:64].sum()
+
+
+def test_a_volume_and_its_dicom_are_one_person_though_only_its_filling_became_air(tmp_path):
+    root, scans = tmp_path / "data", [body(n) for n in range(8)]
+    scans[0][:, :2, :2] = -2048  # as GE leaves it, whatever its padding tag says
+    for n, hu in enumerate(scans):
+        write_series(root / ("no", "yes")[n % 2] / str(n), hu, PatientID=f"p{n}")
+    write_volume(root / "no/case_1.nii.gz", scans[0])
+    found = listed(build(root))
+    assert found["patient"].nunique() == 9 and found["person"].nunique() == 8

@@ -34,7 +34,7 @@ def test_after_a_draw_the_patients_behind_the_figures_are_counted(phantoms, caps
 
 
 def test_a_scan_and_its_patient_share_a_threshold_after_a_draw(phantoms):
-    settings = ["data.sample=scan", "data.pairs=6", "report.threshold=sensitivity:0.7"]
+    settings = ["data.sample=scan", "data.pairs=6", "report.threshold=specificity:0.5"]
     settings.append("train.learning_rate=1e-6")  # or every probability is 0 or 1
     gepoc("train", *tiny(phantoms, run := Path("run")), *QUICK, *settings)
     rule = results(run)["decision"]

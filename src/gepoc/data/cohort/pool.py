@@ -1,16 +1,20 @@
 """All the labelled samples that could be drawn, and the steps from their files to a draw."""
 
+import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gepoc.config.data import DataSettings
-from gepoc.data.cache import Decoder
+from gepoc.data.cache import Decoder, Images
 from gepoc.data.checks import Checks
 from gepoc.data.cohort import patients, sampling, scans
 from gepoc.data.cohort.background import named_background
+from gepoc.data.cohort.cohort import Cohort
+from gepoc.data.cohort.columns import objects
 from gepoc.data.cohort.numbering import check_numbering
 from gepoc.data.cohort.patients import Unknown
 from gepoc.data.cohort.samples import Samples
@@ -127,4 +131,21 @@ def decoded_draw(
         sampling.decode_into(slices, np.unique(samples[met].members()[1]), decoder)
         checks.bad_files(decoder.failures)
         checks.raise_problems()
-    return draw, slices, patients.join_by_images(samples, slices, checks)[met].renumbered()
+    known = slices
+    if len(set(slices.is_of_a_volume.tolist())) > 1:
+        cohort = Cohort(pool.files.root, settings, (), slices, samples[met], checks.remarks())
+        known = _by_inputs(cohort.as_slices(), pool.files.cache_dir)
+    return draw, slices, patients.join_by_images(samples, known, checks)[met].renumbered()
+
+
+def _by_inputs(cohort: Cohort, cache_dir: Path) -> Slices:
+    """Its slices, with one digest for those that give the network the same input.
+
+    A volume's filling becomes air even where its DICOM keeps it, so their pixels may differ.
+    """
+    images, digests, same = Images(cohort, cache_dir), cohort.slices.digest, {}
+    images.prepare(np.arange(len(images)))
+    for number, row in enumerate(cohort.samples.key_slice):
+        if np.ptp(image := images[np.array([number])]):
+            same[digests[row]] = hashlib.sha256(image.data).hexdigest()
+    return replace(cohort.slices, digest=objects(same.get(each, each) for each in digests))
