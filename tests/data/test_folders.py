@@ -377,6 +377,8 @@ def test_ct_is_known_by_its_units_and_not_by_a_uid(root):
         ("{n}.png", "{n}_HGE_Seg.png"),
         ("images/{n}.jpg", "masks/{n}.png"),
         ("img{n}.png", "mask{n}.png"),
+        ("{n}/image.png", "{n}/mask.png"),
+        ("labels/{n}.png", "labels/{n}_seg.png"),
     ],
 )
 def test_masks_among_pictures_are_no_slices(tmp_path, picture, mask):

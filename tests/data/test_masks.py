@@ -443,3 +443,27 @@ def test_a_mask_whose_scan_is_absent_goes_to_no_other(root, scan, own, stray):
         write_volume(root / f"masks/{own.format(n=n)}.nii.gz", blob([1]))
     write_volume(root / f"masks/{stray}.nii.gz", blob([3, 4]))
     assert marked(root, "data.segments=1", masks="masks") == [[1]] * 3
+
+
+@pytest.mark.parametrize("name", ["seg1_{n:03}", "2021030{day}_{n:03}"])
+def test_a_number_before_the_patients_does_not_take_their_masks(root, name):
+    for n in (1, 2, 11, 12):
+        write_volume(root / f"images/{n:03}.nii.gz")
+        if n > 10:
+            write_volume(root / f"masks/{name.format(n=n, day=n - 10)}.nii.gz", blob([1]))
+    settings = "data.segments=1", "data.unmasked=negative"
+    assert marked(root, *settings, masks="masks") == [[], [], [1], [1]]
+
+
+def test_a_patients_only_mask_that_cites_another_scan_is_named_with_the_cause(root):
+    write_cited(root, 1, 1, marks=[1])
+    write_cited(root, 2, 1)
+    write_cited(root, 2, 1, marks=[3], cites=2)
+    with pytest.raises(GepocError, match=r"1\.2\.2\.dcm cites another frame of reference"):
+        marked(root, "data.unmasked=negative")
+
+
+def test_words_within_the_names_of_folders_are_no_visits(root):
+    write_volume(root / "pre_processed/p1.nii.gz")
+    write_volume(root / "masks_post_review/p1.nii.gz", blob([1]))
+    assert marked(root, masks="masks_post_review") == [[1]]

@@ -202,3 +202,9 @@ def test_pictures_whose_classes_each_count_their_patients_from_one(
     cohort = build(root, *settings)
     assert cohort.samples.patient_count == 8
     assert any("from 1" in each for each in cohort.remarks.warnings) == (outcome == "warning")
+
+
+def test_ids_that_all_end_in_one_do_not_count_from_it(tmp_path):
+    folders = {f"{label}/{name}_CT1": [1, 2] for label in ("no", "yes") for name in "ABCD"}
+    cohort = build(write_pictures(tmp_path / "data", folders), "data.patient_folder=2")
+    assert cohort.samples.patient_count == 4

@@ -46,6 +46,7 @@ def test_a_one_that_means_the_opposite_is_never_taken_for_the_runs(own, elsewher
     inverted = {"ill": 0, "control": 1}
     by_heading = write_table(elsewhere, "No_Bleed", inverted)
     by_setting = [*write_table(elsewhere, "label", inverted), "data.positive=0"]
+    assert "seems to be 0" in failure(capsys, "evaluate", run, *by_heading, "data.rename={2:0}")
     for given in (by_heading, by_setting):
         assert '"data.rename={0:1,1:0}"' in failure(capsys, "evaluate", run, *given)
         gepoc("evaluate", run, *given, "data.positive=1", "data.rename={0:1,1:0}")
@@ -97,6 +98,14 @@ def test_a_patient_whose_finding_is_left_out_is_no_control(tmp_path, write_scans
     assert labels["p17"] == "ill"
     assert results(run)["metrics"]["patient_level"]["cases"] == 17
 
-    new = write_scans(tmp_path / "new", FOCAL[:4] + others, 149, lambda n: {"PatientID": f"q{n}"})
-    gepoc("evaluate", run, f"data.root={new}", "data.labels=labels.csv", rename)
-    assert results(run)["external"]["external"]["patient_level"]["cases"] == 5
+    assert "which left 17" in (run / "report.html").read_text()
+
+    for name in ("q{}", "ANONYMOUS"):
+
+        def tags(n, name=name):
+            uids = {f"{kind}InstanceUID": f"9.{n}" for kind in ("Study", "Series")}
+            return uids | {"PatientID": name.format(n)}
+
+        new = write_scans(tmp_path / name[0], FOCAL[:4] + others, 149, tags)
+        gepoc("evaluate", run, f"data.root={new}", "data.labels=labels.csv", rename)
+        assert results(run)["external"]["external"]["patient_level"]["cases"] == 5

@@ -92,10 +92,11 @@ def test_losers_are_dropped_and_only_the_winner_meets_the_holdout(phantoms, race
 
 def test_the_winners_card_has_the_corrected_and_the_held_out_figure(raced, capsys):
     page, (winner, _) = (raced / "report.html").read_text(), winner_and_losers(raced)
-    corrected = re.search(r"its AUC by slice is ([\d.]+)", page)[1]
+    pattern = r"its AUC by slice is ([\d.]+) \(95% interval ([\d.]+)-([\d.]+)"
+    corrected, lower, upper = re.search(pattern, page).groups()
     gepoc("export", winner, "--bundle", "model.gepoc")
     card = capsys.readouterr().out
-    assert f"Corrected, it is about {corrected} by slice" in card
+    assert f"Corrected, it is about {corrected} by slice (95% interval {lower} to {upper})" in card
     held_out = results(winner)["test"]
     by_slice, by_patient = (each["auc"]["value"] for each in (held_out, held_out["patient_level"]))
     assert re.search(f"Held out: AUC {by_patient:.3f} .* by patient and {by_slice:.3f}", card)

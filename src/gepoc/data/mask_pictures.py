@@ -1,7 +1,7 @@
 """Finds, by their names, the masks that lie among pictures of slices."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 MASK_PICTURE = "mask of a picture beside it"
 MASK_WORDS = r"masks?|segs?|segmentations?|labels?|gt"
@@ -14,15 +14,20 @@ def mask_pictures(labels: Mapping[str, str]) -> set[str]:
 
     `labels` has each picture's, by its path. A mask shares that of its slice.
     """
-    if not (named := set(filter(IS_NAMED_SO.search, labels))):
+    counts = {path: len(IS_NAMED_SO.findall(path)) for path in labels}
+    if len(set(counts.values())) < 2:  # a folder such as `label_1` counts for all alike
         return set()
-    known = {(labels[path], *_words(path)) for path in labels.keys() - named}
+    fewest: dict[tuple[str, ...], int] = {}
+    for path in sorted(labels, key=counts.__getitem__):
+        fewest.setdefault((labels[path], *_words(path)), counts[path])
 
-    def slices_of(path: str) -> Iterator[tuple[str, ...]]:
+    def is_a_mask(path: str) -> bool:
         words, in_folders = _words(path), len(_words(path.rpartition("/")[0] + "/."))
-        return ((labels[path], *words[:end]) for end in range(in_folders + 1, len(words) + 1))
+        ends = range(min(in_folders + 1, len(words)), len(words) + 1)
+        own = counts[path]
+        return any(fewest.get((labels[path], *words[:end]), own) < own for end in ends)
 
-    return {path for path in named if not known.isdisjoint(slices_of(path))}
+    return set(filter(is_a_mask, labels))
 
 
 def _words(path: str) -> list[str]:

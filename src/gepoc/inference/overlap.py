@@ -28,7 +28,8 @@ def refuse_overlap(
 
     is_copy = (_among(theirs.digest, _all(cohorts, "digest")) & ~theirs.blank) | shares("uid")
     if set(own.slices.units) != set(theirs.units) or len(_kinds(own) | _kinds(external)) > 1:
-        is_copy |= _is_conversion(own, external, cache_dir)
+        for each in cohorts:
+            is_copy |= _is_conversion(each, external, cache_dir)
     checks.problem(
         f"{is_copy.sum()} external images are in the run's own cohort. Remove their patients from "
         "the external set:",

@@ -16,6 +16,11 @@ class Figure(BaseModel, frozen=True):
     upper: float | None = None
     reason: str | None = None
 
+    def less(self, optimism: float) -> "Figure":
+        """Corrected for a choice. The upper limit stays, since the correction errs low."""
+        value, lower = (max((each or 0) - optimism, 0) for each in (self.value, self.lower))
+        return Figure(value=value, lower=lower, upper=self.upper)
+
     @model_serializer(mode="wrap")
     def _omit_absent_reason(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {key: value for key, value in serialize(self).items() if key != "reason" or value}

@@ -185,6 +185,11 @@ def _decisions(run: Run, results: Results) -> str:
         sentences.append(f"The threshold for {results.sample}s was set {point.describe()}{where}.")
     if results.metrics.patient_level:
         sentences.append(results.metrics.patient_level.aggregation)
+        if run.cohort.unsure_patients:
+            sentences.append(
+                "Patients with an excluded label and no other finding were not counted, which left "
+                f"{results.metrics.patient_level.cases} in the cross-validated figures by patient."
+            )
     return " ".join([*sentences, *undrawn(results)])
 
 

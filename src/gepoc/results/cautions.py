@@ -83,11 +83,14 @@ def _won_a_race(chosen: Chosen, figures: SetFigures, unit: str) -> str:
     )
     if chosen.has_lost_since:
         return f"{won} It has since lost another, whose report has the figure to publish."
-    corrected = max((figures[metric.name].value or 0) - chosen.optimism, 0)
+    corrected = figures[metric.name].less(chosen.optimism)
+    value, lower, upper = (
+        metric.text(each or 0) for each in (corrected.value, corrected.lower, corrected.upper)
+    )
     others = " The figures by patient are flattered too." if figures.patient_level else ""
     return (
-        f"{won} Corrected, it is about {metric.text(corrected)} by {unit}. Publish that, with the "
-        f"interval in the race's report, or a held-out figure.{others}"
+        f"{won} Corrected, it is about {value} by {unit} (95% interval {lower} to {upper}). "
+        f"Publish that, or a held-out figure.{others}"
     )
 
 

@@ -50,11 +50,7 @@ class Ranking:
 
     @property
     def corrected(self) -> Figure:
-        """The upper limit stays, since the correction errs on the low side."""
-        value, lower = (
-            max(each - self.optimism, 0) for each in (self.own.value or 0, self.own.lower or 0)
-        )
-        return Figure(value=value, lower=lower, upper=self.own.upper)
+        return self.own.less(self.optimism)
 
 
 def compare(ledgers: Sequence[Ledger], metric: Metric) -> Ranking:

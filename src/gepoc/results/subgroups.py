@@ -33,7 +33,7 @@ def as_numbers(name: str, values: np.ndarray) -> pd.Series:
     """The known values, by their places; NaN where one is no number."""
     text = _known(values).str.replace(",", ".")
     if column_key(name) == "age":  # anonymisers write `90+` or `>89`, and DICOM `064Y`
-        text = text.str.replace(r"(?i)^[>≥]=?|(\+|y|years?)$", "", regex=True).str.strip()
+        text = text.str.replace(r"(?i)^[<>≥]=?|(\+|y|years?)$", "", regex=True).str.strip()
     return pd.to_numeric(text, errors="coerce")
 
 

@@ -58,4 +58,4 @@ def check_numbering(samples: Samples, slices: Slices, data: DataSettings, checks
 
 def _count_from_one(ids: Collection[str]) -> bool:
     numbers = {int(found[-1]) for each in set(ids) if (found := re.findall(r"\d{1,9}", each))}
-    return bool(numbers) and len(numbers) >= IN_USE * max(numbers)
+    return len(numbers) >= IN_USE * max(len(set(ids)), *numbers, 1)

@@ -74,13 +74,20 @@ def with_people(pool: Pool, data: DataSettings, unknown: Unknown, checks: Checks
 def unsure_patients(pool: Pool, data: DataSettings, checks: Checks) -> frozenset[str]:
     """Those who also have a slice whose label `data.rename` leaves out. It may be a finding."""
     dropped = {class_key(label) for label, name in (data.rename or {}).items() if not name}
-    given = zip(pool.files.entries, pool.labels.entries, strict=True) if dropped else ()
-    theirs = {
-        own.patient
-        for entry, own in given
-        if isinstance(own, Labelled) and not entry.reason and class_key(own.label) in dropped
-    }
-    if found := frozenset(filter(None, theirs.intersection(pool.samples.patient))):
+    if not dropped:
+        return frozenset()
+    both = zip(pool.files.entries, pool.labels.entries, strict=True)
+    given = [(e, own) for e, own in both if isinstance(own, Labelled) and not e.reason]
+    theirs = [(e, own.patient) for e, own in given if class_key(own.label) in dropped]
+    names, ids = {name for _, name in theirs}, {own.patient for _, own in given}
+    studies = {entry.header.study or entry.scan for entry, _ in theirs}
+    key = pool.slices[pool.samples.key_slice]
+    if found := frozenset(
+        name
+        for name, study, scan in zip(pool.samples.patient, key.study, key.scan, strict=True)
+        # An id that names nobody has given way to one for each study.
+        if name and (name in names if name in ids else (study or scan) in studies)
+    ):
         checks.warnings.append(
             f"{len(found):,} patient(s) also have slices whose label data.rename leaves out. They "
             "are in the figures by patient only if they have another finding."

@@ -89,7 +89,10 @@ def check_same_positive(
     """A 1 is the finding in one table and its absence in another, so names alone could invert."""
     meant, by_key = data.positive, {class_key(name): name for name in classes}
     yes, no = (by_key.keys() & words for words in (YES, NO))
-    if len(classes) == 2 and yes and no and not meant and not any((data.rename or {}).values()):
+    are_renamed = any(
+        new and class_key(old) in YES | NO for old, new in (data.rename or {}).items()
+    )
+    if len(classes) == 2 and yes and no and not (meant or are_renamed):
         meant = by_key[min(no if _is_inverted(heading) else yes)]
     if meant and len(classes) > 2:
         checks.problem(f"data.positive needs two classes, but the run has {', '.join(classes)}.")

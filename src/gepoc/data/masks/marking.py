@@ -8,7 +8,7 @@ from gepoc.data.checks import Checks, listing
 from gepoc.data.copies import converted_volumes
 from gepoc.data.files import Entry, Files
 from gepoc.data.masks.finding import MaskFile, find_masks
-from gepoc.data.masks.pairing import Owners, segment_name
+from gepoc.data.masks.pairing import OTHER_SPACE, Owners, segment_name
 from gepoc.data.masks.task import ALL, Measured, Task, measured
 from gepoc.data.volume_names import CHANNEL, stem
 from gepoc.io.process_pool import ProcessPool
@@ -51,18 +51,16 @@ class Marker:
     def _pair(self, wanted: Collection[str], processes: ProcessPool) -> dict[str, list[MaskFile]]:
         assert self._data.masks
         masks = find_masks(self._data.masks, self._files, processes, self._checks)
-        owners = Owners({scan: own[0] for scan, own in self._scans.items()})
-        paired, orphans, doubts = defaultdict(list), [], []
-        # Where no mask's UIDs lead to a scan, an anonymiser may have changed them.
-        uids_hold, strays = any(map(owners.is_cited, masks)), 0
+        owners = Owners({scan: own[0] for scan, own in self._scans.items()}, masks)
+        paired, orphans, doubts, foreign, strays = defaultdict(list), [], [], [], 0
         for mask in masks:
-            scans = owners.candidates(mask)
-            has_a_space = any(self._scans[scan][0].header.space for scan in scans)
-            if mask.header.space and has_a_space and not owners.is_cited(mask):
-                if uids_hold:
-                    scans = []
-                else:
-                    strays += 1
+            objections = {scan: owners.objection(mask, scan) for scan in owners.candidates(mask)}
+            scans = [scan for scan, objection in objections.items() if not objection]
+            if not scans and not owners.uids_hold and OTHER_SPACE in objections.values():
+                scans, strays = list(objections), strays + 1
+            elif not scans and objections:
+                foreign.append((mask.name, *min(objections.items())))
+                continue
             scans = [
                 scan
                 for scan in scans
@@ -81,6 +79,20 @@ class Marker:
             "each after its scan, or list the scans to use in a table, as data.labels:",
             doubts,
         )
+        self._checks.problem(
+            "These masks seem to be of other scans, and their patients have no other mask. If so, "
+            "leave them out of data.masks. If not, correct their FrameOfReferenceUID or name:",
+            (
+                f"{name} {objection} {self.title(scan)}"
+                for name, scan, objection in foreign
+                if scan in wanted and not paired[scan] and self._data.unmasked != "skip"
+            ),
+        )
+        if foreign:
+            self._checks.warnings.append(
+                f"{len(foreign):,} mask(s) are of another frame of reference, phase or visit than "
+                "their patients' scans, and were not used."
+            )
         if strays:
             self._checks.warnings.append(
                 f"{strays:,} mask(s) cite another frame of reference than their patient's scan, "

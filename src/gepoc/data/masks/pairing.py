@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from gepoc.data.files import Entry
 from gepoc.data.ids import id_spelling, names_nobody
@@ -20,6 +20,8 @@ OCCASIONS = (
     ("pre|preop", "post|postop"),
     ("insp", "exp"),
 )
+OTHER_SPACE = "cites another frame of reference than"
+OTHER_OCCASION = "is named after another phase or visit than"
 
 Words = tuple[str, ...]
 
@@ -41,7 +43,7 @@ def segment_name(mask: MaskFile, scan: Entry) -> str:
 
 
 class Owners:
-    def __init__(self, scans: Mapping[str, Entry]) -> None:
+    def __init__(self, scans: Mapping[str, Entry], masks: Sequence[MaskFile]) -> None:
         """`scans` holds an entry of each."""
         self._scans = scans
         self._by_tag: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -58,6 +60,9 @@ class Owners:
         self._personal = {name for name, own in self._under.items() if self._are_one_persons(own)}
         for folder in self._personal:
             self._by_name[words(posixpath.basename(folder))] |= self._under[folder]
+        # Where no mask's UIDs lead to a scan, an anonymiser may have changed them.
+        self.uids_hold = any(map(self._is_cited, masks))
+        self._ends_count = self._count_masks([words(case_names(mask.name)[0]) for mask in masks])
 
     def candidates(self, mask: MaskFile) -> list[str]:
         """Those that its tags and its path cannot tell apart."""
@@ -66,18 +71,29 @@ class Owners:
         tagged = [self._by_tag[tag] for tag in tags if tag in self._by_tag]
         # An anonymiser may give everybody one UID.
         pools = [*filter(self._are_one_persons, tagged), self._by_path(mask.name), *tagged]
-        ranks = {
-            scan: self._likeness(scan, mask.name)
-            for scan in next(filter(None, pools), ())
-            if self.is_cited(mask) or not _differ_in_occasion(mask.name, self._scans[scan].path)
-        }
+        ranks = {scan: self._likeness(scan, mask.name) for scan in next(filter(None, pools), ())}
         return sorted(scan for scan, rank in ranks.items() if rank == max(ranks.values()))
 
-    def is_cited(self, mask: MaskFile) -> bool:
+    def objection(self, mask: MaskFile, scan: str) -> str | None:
+        """What says that it was drawn on another scan than this candidate."""
+        entry = self._scans[scan]
+        if self._is_cited(mask):
+            return None
+        if mask.header.space and entry.header.space:
+            return OTHER_SPACE
+        return OTHER_OCCASION if _differ_in_occasion(mask.name, entry.path) else None
+
+    def _is_cited(self, mask: MaskFile) -> bool:
         """Whether some scan has the series or the frame of reference that it was drawn on."""
-        return any(
-            tag in self._by_tag for tag in _tags(mask.header.drawn_on, mask.header.space, None)
-        )
+        tags = _tags(mask.header.drawn_on, mask.header.space, None)
+        return any(tag in self._by_tag for tag in tags)
+
+    def _count_masks(self, names: list[Words]) -> bool:
+        """Whether the names' last numbers count a scan's masks, as in `7_1`, `7_2` and `9_1`."""
+        numbered = [name for name in names if _ends_in_a_second_number(name)]
+        firsts = {name[: [*map(str.isdigit, name)].index(True) + 1] for name in numbered}
+        are_scans = len(firsts & self._by_name.keys()) > len(firsts) / 2
+        return are_scans and len(firsts) > len({name[-1] for name in numbered})
 
     def _likeness(self, scan: str, path: str) -> tuple[int, bool]:
         """How many words of the scan's path are in this one, and whether that is all of them."""
@@ -92,7 +108,7 @@ class Owners:
         parts = [words(part) for part in stem(path[len(home) :]).strip("/").split("/")]
         # A whole name, such as a folder's, says more than the start or the end of one.
         whole = [part for part in parts if part]
-        ends = [end for part in parts for end in _ends(part)]
+        ends = [end for part in parts for end in _ends(part, self._ends_count)]
         if home in self._personal:
             return self._under[home]
         for names in (whole, sorted(ends, key=lambda name: len("".join(name)), reverse=True)):
@@ -110,17 +126,21 @@ class Owners:
         return len(people) == 1 and not (len(scans) > 1 and names_nobody(min(people)))
 
 
-def _ends(name: Words) -> Iterator[Words]:
+def _ends(name: Words, ends_count: bool) -> Iterator[Words]:
     for count in range(1, len(name)):
         yield name[:count]
-        # In `9_1`, the last number counts the masks of the first.
-        if count > 1 or not (name[-1].isdigit() and any(map(str.isdigit, name[:-1]))):
+        if count > 1 or not (ends_count and _ends_in_a_second_number(name)):
             yield name[-count:]
 
 
+def _ends_in_a_second_number(name: Words) -> bool:
+    return any(map(str.isdigit, name[:-1])) and name[-1].isdigit()
+
+
 def _differ_in_occasion(*paths: str) -> bool:
-    """As `p1_followup_mask` and `p1_baseline` do."""
-    found = [re.findall("[a-z]+", stem(path).casefold()) for path in paths]
+    """As `p1_followup_mask` and `baseline/p1` do. A folder such as `pre_processed` says nothing."""
+    parts = (stem(path).casefold().split("/") for path in paths)
+    found = [[*folders, *re.findall("[a-z]+", name)] for *folders, name in parts]
     for choices in OCCASIONS:
         first, second = ({c for c in choices if set(c.split("|")) & set(own)} for own in found)
         if first and second and first.isdisjoint(second):
