@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from safetensors.torch import load_file, save_file
 from torchvision.models import AlexNet_Weights, alexnet
@@ -37,9 +38,9 @@ def hub(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def small_state(*overrides):
+def small_state(*overrides, classes=5):
     config = load(["model=small_cnn", "model.widths=[4,8]", "data.size=32", *overrides])
-    return Network(config.model, classes=5, seed=9).backbone.state_dict()
+    return Network(config.model, classes=classes, seed=9).backbone.state_dict()
 
 
 def test_imagenet_weights_are_downloaded_once_and_used(phantoms, tmp_path, hub):
@@ -154,3 +155,19 @@ def test_a_timm_backbone_trains(phantoms, tmp_path):
     gepoc("train", *overrides, "model.name=test_resnet", "model.weights=none", "train.epochs=1")
     assert results(tmp_path)["model"] == "test_resnet"
     assert results(tmp_path)["finished"]
+
+
+@pytest.mark.parametrize(("name", "is_another"), [("resnet18", False), ("resnet34", True)])
+def test_a_deeper_networks_file_is_not_taken_for_ours_unnoticed(phantoms, name, is_another):
+    save_file(timm.create_model(name).state_dict(), "start.safetensors")
+    quick = ["model.weights=start.safetensors", "model.freeze=features", "train.augment=false"]
+    gepoc("train", *with_model(tiny(phantoms, "run"), "timm"), *quick, "train.epochs=1")
+    warnings = " ".join(results(Path("run"))["warnings"])
+    assert ("16 more layers" in warnings) == is_another and "at random" not in warnings
+
+
+def test_one_random_layer_that_is_not_the_last_is_named(phantoms):
+    state = small_state(classes=2) | {"block1.0.weight": torch.zeros(4, 1, 3, 3)}  # takes grey
+    save_file(state, "grey.safetensors")
+    gepoc("train", *tiny(phantoms, "run"), "model.weights=grey.safetensors", "train.epochs=1")
+    assert "started at random: block1.0." in " ".join(results(Path("run"))["warnings"])

@@ -39,6 +39,21 @@ def convert(
     return offered
 
 
+def surplus_layers(offered: dict[str, Tensor], backbone: nn.Module) -> int:
+    """How many more the file has within the network's parts, as ResNet-34 has beside ResNet-18.
+
+    By number, since its names may be converted. One more may be a last layer that was taken out.
+    """
+    wanted = backbone.state_dict()
+    parts = {name.partition(".")[0] for name in wanted}
+    theirs = sum(
+        tensor.ndim > 1 and _renamed(name, wanted).partition(".")[0] in parts
+        for name, tensor in offered.items()
+    )
+    surplus = theirs - sum(tensor.ndim > 1 for tensor in wanted.values())
+    return surplus if surplus > 1 else 0
+
+
 def _renamed(name: str, wanted: dict[str, Tensor]) -> str:
     for pattern, replacement in RENAMINGS:
         if name not in wanted:

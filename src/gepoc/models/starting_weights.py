@@ -11,3 +11,5 @@ class StartingWeights:
     loaded: list[str]
     random: list[str]
     frozen: list[str]
+    has_new_head: bool = True  # whether the last layer is among the random ones
+    surplus: int = 0  # layers of the file that the network has no place for

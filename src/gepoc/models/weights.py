@@ -16,7 +16,7 @@ from gepoc.config.training import ModelSettings
 from gepoc.errors import GepocError
 from gepoc.io.files import digest
 from gepoc.models.backbones import TIMM_TARGET, timm_features, torchvision_weights
-from gepoc.models.conversions import convert
+from gepoc.models.conversions import convert, surplus_layers
 from gepoc.models.network import Network
 from gepoc.models.starting_weights import StartingWeights
 from gepoc.models.tensors import copy_into, tensor_digest
@@ -36,6 +36,7 @@ def load_starting_weights(network: Network, model: ModelSettings) -> StartingWei
         source, offered = "imagenet", _download(model)
     else:
         source, offered = "file", _read(Path(model.weights).expanduser())
+    surplus = surplus_layers(offered, network.backbone) if source == "file" else 0
     if offered:
         offered = convert(offered, network.backbone, model)
 
@@ -58,7 +59,10 @@ def load_starting_weights(network: Network, model: ModelSettings) -> StartingWei
         )
     random = [layer for layer in layers if layer in incomplete]
     frozen = list(dict.fromkeys(map(_layer, network.state(frozen=True))))
-    return StartingWeights(source, tensor_digest(fitting), loaded, random, frozen)
+    has_new_head = random[-1:] == list(layers)[-1:]
+    return StartingWeights(
+        source, tensor_digest(fitting), loaded, random, frozen, has_new_head, surplus
+    )
 
 
 def fingerprints(network: Network, weights: StartingWeights) -> dict[str, str]:

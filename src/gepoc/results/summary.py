@@ -68,12 +68,16 @@ def run_warnings(run: Run) -> list[str]:
     found = []
     if run.is_synthetic:
         found.append("The cohort is synthetic: the figures say nothing about real patients.")
-    # The last layer is always new.
     if not run.weights.loaded:
         found.append("Training started from random weights, not pretrained ones.")
-    elif len(run.weights.random) > 1:
+    elif len(run.weights.random) > run.weights.has_new_head:
         layers = ", ".join(run.weights.random)
         found.append(f"The starting weights lack these layers, which started at random: {layers}.")
+    if run.weights.surplus:
+        found.append(
+            f"The file of starting weights has {run.weights.surplus} more layers than "
+            f"{run.config.model.title}. If it is of another network, choose that as the model."
+        )
     if stuck := [layer for layer in run.weights.frozen if layer in run.weights.random]:
         found.append(f"These layers were frozen at random weights: {', '.join(stuck)}.")
     if labels_cover_scans(run):
