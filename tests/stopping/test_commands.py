@@ -171,3 +171,29 @@ def test_replay_refuses_incomplete_runs(run, table, tmp_path):
 def test_a_patient_cell_that_names_nobody_is_refused(run, table, cell):
     path = table(f"fold,Patient ID,correct,total\n1,a,1,2\n1,{cell},2,2\n")
     assert cell in run("estimate", path, status=1)
+
+
+@pytest.mark.parametrize("of_items", [False, True])
+def test_a_replayed_race_pairs_folds_by_their_numbers(run, table, of_items):
+    def rows(name, lead, order):
+        for fold in order:
+            correct = 10 + 7 * fold % 30 + lead
+            if of_items:
+                yield from (f"{name},{fold},{n % 2},{n % 2 == (n < correct):d}" for n in range(50))
+            else:
+                yield f"{name},{fold},{correct},50"
+
+    header = "run,fold,label,probability" if of_items else "run,fold,correct,total"
+    printed = []
+    for order in (range(10), range(9, -1, -1)):
+        path = table("\n".join([header, *rows("a", 4, range(10)), *rows("b", 0, order)]))
+        printed.append(run("replay", path, "--race"))
+    assert printed[0] == printed[1]
+
+
+def test_estimate_says_that_its_choice_of_metric_may_change(table, capsys):
+    rows = (f"{n % 3},{n % 2},{n % 5 / 4}" for n in range(60))
+    path = table("\n".join(["fold,label,probability", *rows]))
+    for options in ([], ["--metric", "accuracy"]):
+        assert main(["estimate", str(path), *options]) == 0
+        assert ("Give --metric" in capsys.readouterr().err) == (not options)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import config_context
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_iris, make_classification
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import (
@@ -100,3 +100,9 @@ def test_the_groups_reach_an_inner_search(wrap, routing):
         search, X, y, groups=GROUPS, cv=GroupKFold(4), params={"groups": GROUPS}
     )
     assert result.mean == pytest.approx(expected.mean())
+
+
+def test_scores_of_pairs_of_classes_are_not_taken_for_those_of_classes():
+    X, y = load_iris(return_X_y=True)
+    with pytest.raises(ValueError, match="ovr"):
+        cross_validate(SVC(decision_function_shape="ovo"), X, y, metric="auc")

@@ -12,6 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from gepoc.cli import main
 from gepoc.cli.race import compose_race
+from gepoc.cli.train import compose_run
 from gepoc.study import executors
 from tests.figures import figures_drawn
 from tests.forks import forked_dask_workers
@@ -193,6 +194,15 @@ def test_a_presets_sweep_makes_candidates_unless_it_is_overridden(tmp_path):
     )
     _, entries = compose_race(["experiment=mine", "data.pairs=10"], tmp_path)
     assert [(each.train.epochs, each.data.pairs) for _, each, _ in entries] == [(1, 10), (2, 10)]
+
+
+def test_a_presets_sweep_of_one_value_applies_to_a_single_run(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text(
+        "# @package _global_\nhydra: {sweeper: {params: {train.epochs: '1,2', data.pairs: '8'}}}"
+    )
+    config = compose_run(["experiment=mine", "train.epochs=5"], tmp_path)
+    assert (config.train.epochs, config.data.pairs) == (5, 8)
 
 
 def test_a_candidate_that_cannot_start_is_listed(phantoms, tmp_path):

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import math
 import re
 from dataclasses import asdict
@@ -10,10 +11,13 @@ from pathlib import Path
 from gepoc.cli.rule_options import add_rule_options
 from gepoc.errors import GepocError
 from gepoc.metrics.confusion import ACCURACY
-from gepoc.metrics.registry import METRICS
+from gepoc.metrics.registry import AUTO, METRICS
 from gepoc.stopping.counts import FoldCounts, parse_counts
+from gepoc.stopping.items import FoldItems
 from gepoc.stopping.registry import METHODS
 from gepoc.stopping.rule import Folds, StopRule, metric_for
+
+log = logging.getLogger(__name__)
 
 # Anything else is taken for a file name.
 COUNTS = re.compile(r"[-+\d.,%\s]*(/[-+\d.,%\s]*)*")
@@ -35,6 +39,12 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> None:
 
     folds = _read(args.counts)
     metric = METRICS[metric_for(args.metric, folds)]
+    if args.metric == AUTO and len(folds) < args.folds and isinstance(folds[0], FoldItems):
+        log.warning(
+            "the classes of the finished folds chose %s, and later folds may change that. "
+            "Give --metric to keep it",
+            metric.noun,
+        )
     rule = StopRule(
         args.method, args.folds, args.max_width, args.confidence, args.target, metric.name
     )

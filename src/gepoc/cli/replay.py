@@ -73,8 +73,11 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> None:
     )
     args = parser.parse_intermixed_args(argv)
 
-    sources = read_complete_runs(args.paths, args.metric)
-    if args.race or args.group_by:
+    is_a_race = bool(args.race or args.group_by)
+    if args.margin >= 1:
+        parser.error("--margin must be under 1 (0.01 is one point)")
+    sources = read_complete_runs(args.paths, args.metric, in_step=is_a_race)
+    if is_a_race:
         reports = [replay_races(runs, args.group_by, args.margin) for runs in sources]
     else:
         reports = [_replay(runs, args) for runs in sources]

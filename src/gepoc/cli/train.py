@@ -53,7 +53,9 @@ def compose_run(overrides: Sequence[str], config_dir: Path | None) -> Config:
                 f"these settings make {len(listed)} runs. Give each setting one value, in a loop "
                 "if need be, or race them"
             )
-        return load(overrides)
+        given = {each.partition("=")[0] for each in typed}
+        preset = [each for each in listed[0] if each.partition("=")[0] not in given]
+        return load([*preset, *overrides])
 
 
 def _shows_only(

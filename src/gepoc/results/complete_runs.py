@@ -47,10 +47,12 @@ class _FoldsOfResults(Document):
     folds: list[_TimedCounts]
 
 
-def read_complete_runs(paths: Sequence[Path], metric: str = AUTO) -> list[CompleteRuns]:
+def read_complete_runs(
+    paths: Sequence[Path], metric: str = AUTO, *, in_step: bool = False
+) -> list[CompleteRuns]:
     """A set for each table, and one for all run folders with the same metric and number of folds.
 
-    Under `auto`, a run folder goes by its own metric.
+    Under `auto`, a run folder goes by its own metric. `in_step` is as in `read_folds`.
     """
     sets, results = [], []
     for path in dict.fromkeys(paths):
@@ -62,7 +64,7 @@ def read_complete_runs(paths: Sequence[Path], metric: str = AUTO) -> list[Comple
         elif path.suffix == ".json":
             results.append(path)
         else:
-            sets.append(_complete_table(path, metric))
+            sets.append(_complete_table(path, metric, in_step))
 
     alike = defaultdict(list)
     for path in dict.fromkeys(map(Path.resolve, results)):
@@ -73,8 +75,8 @@ def read_complete_runs(paths: Sequence[Path], metric: str = AUTO) -> list[Comple
     return sets
 
 
-def _complete_table(path: Path, metric: str) -> CompleteRuns:
-    runs = read_folds(path)
+def _complete_table(path: Path, metric: str, in_step: bool) -> CompleteRuns:
+    runs = read_folds(path, in_step=in_step)
     most = max(map(len, runs.values()))
     for name, folds in runs.items():
         if len(folds) < most:

@@ -156,4 +156,7 @@ def _scores(model: Any, X: Any) -> np.ndarray:
     if not hasattr(model, "decision_function"):
         raise GepocError("the AUC needs a classifier with predict_proba or decision_function")
     scores = model.decision_function(X)
+    options = model.get_params().items()
+    if scores.ndim > 1 and any(k.endswith("function_shape") and v == "ovo" for k, v in options):
+        raise GepocError('the AUC needs a score for each class: set decision_function_shape="ovr"')
     return np.c_[-scores, scores] if scores.ndim == 1 else scores

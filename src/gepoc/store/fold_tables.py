@@ -19,12 +19,15 @@ READ = [
 ]
 
 
-def read_folds(path: Path) -> Mapping[str, Folds]:
-    """Each run's folds, in the order of the table. `run` is optional."""
+def read_folds(path: Path, *, in_step: bool = False) -> Mapping[str, Folds]:
+    """Each run's folds, in the order of the table. `run` is optional.
+
+    `in_step` gives all runs one order: that in which the table first names the folds.
+    """
     # Either kind has a header with one of these.
     table = read_table(path, [("correct", "label")], READ)
     if "correct" in table or "label" not in table or find_column(table, "total"):
-        return _read_counts(path)
+        return _read_counts(path, in_step)
     table = read_table(path, ["fold", "label"], READ, warn=lambda _: None)
     keys = _key_columns(path, list(table.columns))
     if "patient" in keys and not table[keys["patient"]].any():
@@ -32,6 +35,8 @@ def read_folds(path: Path) -> Mapping[str, Folds]:
     for number, row in table[list(keys.values())].to_dict("index").items():
         _check_key(f"{path}, row {number}", dict(zip(keys, row.values(), strict=True)))
     table["fold"] = table["fold"].map(_fold_key)
+    if in_step:
+        table = table.iloc[table["fold"].factorize()[0].argsort(kind="stable")]
     runs = table.groupby(keys["run"], sort=False) if "run" in keys else [("", table)]
     return {str(name): fold_items(path, rows, keys.get("patient")) for name, rows in runs}
 
@@ -41,16 +46,18 @@ def _fold_key(label: str) -> str:
     return re.sub(r"\d+", lambda digits: str(int(digits[0])), label).casefold()
 
 
-def _read_counts(path: Path) -> dict[str, list[FoldCounts]]:
+def _read_counts(path: Path, in_step: bool) -> dict[str, list[FoldCounts]]:
     """The table has a row per fold, or with a `patient` column a row per patient."""
     table = read_table(path, ["correct", "total"], READ, warn=lambda _: None)
     keys = _key_columns(path, list(table.columns))
     runs: dict[str, dict[str, dict[str, FoldCounts]]] = {}
+    order: dict[str, int] = {}
     for number, row in table.to_dict("index").items():
         where = f"{path}, row {number}"
         key = {role: row[column] for role, column in keys.items()}
         _check_key(where, key)
         label = _fold_key(key.get("fold", str(number)))
+        order.setdefault(label, len(order))
         fold = runs.setdefault(key.get("run", ""), {}).setdefault(label, {})
         if key.get("patient", "") in fold:
             named = ", ".join(f"{role} {value}" for role, value in key.items())
@@ -60,7 +67,13 @@ def _read_counts(path: Path) -> dict[str, list[FoldCounts]]:
             )
         fold[key.get("patient", "")] = parse_counts(row["correct"], row["total"], where)
 
-    counts = {name: [_pooled(fold) for fold in folds.values()] for name, folds in runs.items()}
+    counts = {
+        name: [
+            _pooled(folds[each])
+            for each in (sorted(folds, key=order.__getitem__) if in_step else folds)
+        ]
+        for name, folds in runs.items()
+    }
     if "fold" not in keys and any(map(_ends_in_a_sum, counts.values())):
         raise GepocError(
             f"{path}: the last row is the sum of the others. "
