@@ -57,7 +57,7 @@ def write_study_report(folder: Path) -> StudySummary:
 
 
 def _by_size(folder: Path, summary: StudySummary) -> str | None:
-    finished = [entry for entry in summary.entries if entry.counts]
+    finished = [entry for entry in summary.entries if entry.is_a_result]
     in_pairs = all(len(set(entry.class_sizes)) == 1 for entry in finished)
     lines = defaultdict(list)
     for entry in sorted(finished, key=lambda entry: sum(entry.class_sizes)):

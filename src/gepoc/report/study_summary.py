@@ -28,7 +28,7 @@ class Entry:
     state: str
 
     @property
-    def counts(self) -> bool:
+    def is_a_result(self) -> bool:
         return self.results.finished and self.state != OUTDATED
 
     @property
@@ -73,7 +73,7 @@ class StudySummary:
             return [each for each in rankings if each]
         alike = defaultdict(list)
         for entry in sorted(self.entries, key=lambda entry: sum(entry.class_sizes)):
-            if entry.counts:
+            if entry.is_a_result:
                 alike[entry.results.metric, entry.ledger.run.split_key].append(entry.ledger)
         for (metric, _), ledgers in alike.items():
             with suppress(TooFewFolds):
@@ -192,7 +192,7 @@ class StudySummary:
                 f"{len(self.race.ledgers)} candidates are still in the race."
             )
         listed = len(self.entries) + len(self._absent)
-        if not (finished := [entry.results for entry in self.entries if entry.counts]):
+        if not (finished := [entry.results for entry in self.entries if entry.is_a_result]):
             return f"None of the {listed} runs has finished yet."
         spans = []
         for metric in sorted({results.metric for results in finished}):

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from gepoc.data.cohort.cohort import Cohort, SplitCohort
+from gepoc.data.cohort.samples import Samples
 from gepoc.data.cohort.sampling import MOST_UNDRAWN, NOT_DRAWN
 from gepoc.metrics.metric import predicted_classes
 from gepoc.metrics.patients import patient_labels, patient_probabilities
@@ -128,17 +129,22 @@ class FinalDecider(Deciding):
         return self._rule.patient_threshold if by_patient else self._rule.threshold
 
 
+def _labelled(cohort: Cohort) -> list[Samples]:
+    """Its samples, and then any that a draw left and that are scored too."""
+    undrawn = cohort.undrawn if isinstance(cohort, SplitCohort) else None
+    return [each.samples for each in (cohort, undrawn) if each]
+
+
 def _without_unsure(
     cohort: Cohort, scored: LabelledPredictions, background: int | None
 ) -> LabelledPredictions:
     """A patient whose only finding may be among the labels that were left out is no control."""
     if background is None or not cohort.unsure_patients:
         return scored
-    undrawn = cohort.undrawn if isinstance(cohort, SplitCohort) else None
     unsure = {
         person
-        for each in filter(None, (cohort, undrawn))
-        for person, name in zip(each.samples.person, each.samples.patient, strict=True)
+        for samples in _labelled(cohort)
+        for person, name in zip(samples.person, samples.patient, strict=True)
         if name in cohort.unsure_patients
     }.difference(scored.person[scored.labels != background])
     if not len(kept := scored[~np.isin(scored.person, list(unsure))]):
@@ -150,13 +156,13 @@ def _check_whole(cohort: Cohort, scored: LabelledPredictions) -> None:
     """A score from some of a patient's slices would follow their number, and so the label."""
     if not cohort.samples.has_patient.all():
         raise Withheld("the patients are unknown")
-    undrawn = cohort.undrawn if isinstance(cohort, SplitCohort) else None
+    drawn, *undrawn = _labelled(cohort)
     if cohort.remarks.left_out.get(NOT_DRAWN) and not undrawn:
         raise Withheld(
             "data.pairs left out slices of them. A run scores those too, if they are at most "
             f"{MOST_UNDRAWN} times as many as the drawn ones"
         )
-    labelled = Counter(p for each in (cohort, undrawn) if each for p in each.samples.person)
+    labelled = Counter(p for samples in (drawn, *undrawn) for p in samples.person)
     if any(count < labelled[person] for person, count in Counter(scored.person).items()):
         raise Withheld(
             "not all their labelled slices have been scored. Of a split by slice that takes every "

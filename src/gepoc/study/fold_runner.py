@@ -95,8 +95,8 @@ class FoldRunner:
         )
         if clerk:
             clerk.wait()  # so that only one copy of the weights is ever waiting
-        write_weights = weights_writer(folder / WEIGHTS, trainer.weights)
-        if clerk and size_in_bytes(trainer.weights) > SLOW_TO_WRITE:
+        write_weights = weights_writer(folder / WEIGHTS, weights := trainer.weights)
+        if clerk and size_in_bytes(weights) > SLOW_TO_WRITE:
             clerk.later(write_weights)
             clerk.later(record.save)
             return record

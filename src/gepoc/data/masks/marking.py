@@ -79,20 +79,7 @@ class Marker:
             "each after its scan, or list the scans to use in a table, as data.labels:",
             doubts,
         )
-        self._checks.problem(
-            "These masks seem to be of other scans, and their patients have no other mask. If so, "
-            "leave them out of data.masks. If not, correct their FrameOfReferenceUID or name:",
-            (
-                f"{name} {objection} {self.title(scan)}"
-                for name, scan, objection in foreign
-                if scan in wanted and not paired[scan] and self._data.unmasked != "skip"
-            ),
-        )
-        if foreign:
-            self._checks.warnings.append(
-                f"{len(foreign):,} mask(s) are of another frame of reference, phase or visit than "
-                "their patients' scans, and were not used."
-            )
+        self._note_foreign(foreign, {scan for scan in wanted if not paired[scan]})
         if strays:
             self._checks.warnings.append(
                 f"{strays:,} mask(s) cite another frame of reference than their patient's scan, "
@@ -108,6 +95,23 @@ class Marker:
         elif orphans:
             self._checks.warnings.append(f"No scan was found for {len(orphans):,} mask(s).")
         return paired
+
+    def _note_foreign(self, foreign: list[tuple[str, str, str | None]], unmasked: set[str]) -> None:
+        """`foreign` has each mask's name, its likeliest scan and what speaks against that."""
+        self._checks.problem(
+            "These masks seem to be of other scans, and their patients have no other mask. If so, "
+            "leave them out of data.masks. If not, correct their FrameOfReferenceUID or name:",
+            (
+                f"{name} {objection} {self.title(scan)}"
+                for name, scan, objection in foreign
+                if scan in unmasked and self._data.unmasked != "skip"
+            ),
+        )
+        if foreign:
+            self._checks.warnings.append(
+                f"{len(foreign):,} mask(s) are of another frame of reference, phase or visit than "
+                "their patients' scans, and were not used."
+            )
 
     def _best_fits(self, mask: MaskFile, scans: list[str], processes: ProcessPool) -> list[str]:
         results = self._measured([(scan, [mask]) for scan in scans], processes)
